@@ -1,0 +1,1 @@
+"""Networks, losses, the update and exploration, as pure functions."""

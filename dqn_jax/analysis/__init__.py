@@ -1,0 +1,1 @@
+"""Reading runs. Nothing here writes to one."""

@@ -1,0 +1,1 @@
+"""envpool and gymnasium environments behind one protocol."""

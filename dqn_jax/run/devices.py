@@ -1,0 +1,59 @@
+"""What the machine offers: memory, cores, and a rough speed."""
+
+import os
+from pathlib import Path
+
+import jax
+import psutil
+
+from dqn_jax import build
+from dqn_jax.cadence import Cadence
+from dqn_jax.config import Config
+from dqn_jax.console import gigabytes
+from dqn_jax.errors import InputError
+from dqn_jax.run.program import Program
+from dqn_jax.structs import Spec
+
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Per core, as measured on AVX2.
+_FLOPS = 45e9
+_ATARI_STEPS_PER_SECOND = 1400
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def free_bytes(device: jax.Device) -> int:
+    if stats := device.memory_stats():
+        return stats["bytes_limit"] - stats["bytes_in_use"]
+    free = psutil.virtual_memory().available
+    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdecimal():  # in a container
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    return free
+
+
+def places(config: Config, bytes_needed: int, seeds: int) -> list[jax.Device]:
+    """A device for each seed that may train at the same time. Further seeds wait for a place."""
+    devices = jax.local_devices()
+    free = max(map(free_bytes, devices))
+    if bytes_needed > free:
+        raise InputError(
+            f"The run needs {gigabytes(bytes_needed)} ({bytes_needed:,} bytes), and {gigabytes(free)} ({free:,} bytes) "
+            f"are free on the {devices[0].device_kind}. Lower --replay_capacity={config.replay_capacity} or "
+            f"--batch_size={config.batch_size}."
+        )
+    room = {device: free_bytes(device) // bytes_needed for device in devices}
+    # Each seed keeps a core busy; CPU devices also share one memory.
+    limit = min(seeds, max(cores(), len(devices)), free // bytes_needed if devices[0].platform == "cpu" else seeds)
+    return [device for layer in range(limit) for device in devices if room[device] > layer][:limit]
+
+
+def hours_on_cpu(config: Config, spec: Spec, program: Program, steps: int) -> float:
+    """A rough figure, from the network's arithmetic and the emulator's speed."""
+    observation = jax.ShapeDtypeStruct((1, spec.frame_shape[0] * (config.frame_stack or 1), *spec.frame_shape[1:]), "f")
+    forward = jax.jit(lambda params, x: program.parts.network.part("torso", params, x))
+    flops = forward.lower(program.shapes.learner.params, observation).cost_analysis().get("flops", 0)
+    batch = config.sequences * config.sequence_length if build.is_episodic(config) else config.batch_size
+    passes = steps + Cadence(config).updates_by(steps) * batch * (4 + config.double)
+    return (passes * flops / _FLOPS + spec.atari * steps / _ATARI_STEPS_PER_SECOND) / cores() / 3600

@@ -1,0 +1,67 @@
+"""The jitted functions of a run, which all seeds of one setting share."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dqn_jax import build, step
+from dqn_jax.config import Config
+from dqn_jax.envs.group import blank_timestep
+from dqn_jax.errors import InputError
+from dqn_jax.structs import Array, Spec, Tree
+
+_DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+
+
+class Program:
+    def __init__(self, config: Config, spec: Spec, platform: str) -> None:
+        self.parts = build.parts(config, spec, platform)
+        self.policy = build.policy(config, spec, platform, config.eval_epsilon)
+        self.init = jax.jit(lambda seed: step.init(self.parts, blank_timestep(spec, 1), jax.random.PRNGKey(seed)))
+        self.step = jax.jit(
+            functools.partial(step.step, self.parts),
+            static_argnums=2,
+            donate_argnums=0,
+            compiler_options=_DETERMINISTIC if config.deterministic else None,
+        )
+        self.shapes = self.init.eval_shape(0)
+
+    def bytes_needed(self) -> int:
+        """The state, and an allowance for one update: its gradient, and activations at ten times its inputs."""
+        starts, _ = jax.eval_shape(self.parts.sampler.draw, self.shapes.sampler, self.shapes.ring, self.shapes.key)
+        inputs = jax.eval_shape(self.parts.window.gather, self.shapes.ring, starts).inputs
+        activations = 10 * 4 * sum(leaf.size for leaf in jax.tree.leaves(inputs))
+        return size_in_bytes(self.shapes) + size_in_bytes(self.shapes.learner) + activations
+
+
+def size_in_bytes(tree: Tree) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+@jax.jit
+def is_finite(tree: Tree) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree) if leaf.dtype.kind == "f"]).all()
+
+
+def probe_reward(config: Config, spec: Spec) -> list[float]:
+    """The learned rewards of fixed random timesteps. Also finds a faulty --reward_fn before anything is written."""
+    if not config.reward_fn:
+        return []
+    reward, random = build.reward(config), np.random.RandomState(0)  # RandomState's stream is frozen for good
+
+    def scramble(blank: Array) -> Array:
+        return random.randint(256 if blank.dtype == np.uint8 else 3, size=blank.shape).astype(blank.dtype)
+
+    blank = blank_timestep(spec, 64)
+    timestep = jax.tree.map(scramble, blank)
+    try:
+        return jax.jit(reward)(timestep._replace(first=blank.first, reward=timestep.reward - 1)).tolist()
+    except Exception as error:
+        fields = ", ".join(["reward", "action", "terminated", "observation", *blank.extras])
+        raise InputError(
+            f"--reward_fn={config.reward_fn} failed: {type(error).__name__}: {str(error).splitlines()[0]}\n"
+            f"It must be a pure JAX function (jnp.where in place of `if`) of one argument with the fields {fields}."
+        ) from error
