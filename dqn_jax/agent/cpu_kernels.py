@@ -1,10 +1,11 @@
-"""Stand-ins for `lax.conv_general_dilated` and `lax.dot_general` that are fast inside a loop on a CPU.
+"""Stand-ins for the convolution and the dense product that are fast inside a loop on a CPU.
 
 There, XLA's convolution gradients fall to a path over ten times slower. These give the same results from matrix
 products over patches. The barriers keep XLA from fusing other work into the gather, which otherwise is plain copying.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,9 +26,9 @@ def convolve(x: Array, kernel: Array, strides: Sequence[int], padding: str, **_:
     return _convolve(x[:, :height, :width], kernel, stride)
 
 
-def multiply(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    """x @ kernel with the large kernel as the left operand, which XLA reads in place and does not repack."""
-    return lax.optimization_barrier(lax.dot_general(kernel, lax.optimization_barrier(x.T), (((0,), (0,)), ((), ())))).T
+def multiply(x: Array, weight: Array) -> Array:
+    """x @ weight.T with the large weight as the left operand, which XLA reads in place and does not repack."""
+    return lax.optimization_barrier(weight @ lax.optimization_barrier(x.T)).T
 
 
 def _patches(x: Array, size: int, stride: int) -> Array:
@@ -49,6 +50,10 @@ def _rows(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1])
 
 
+def _is_first_layer(kernel: Array) -> bool:
+    return kernel.shape[2] < 16
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
     return _forward(x, kernel, stride)[0]
@@ -57,7 +62,7 @@ def _convolve(x: Array, kernel: Array, stride: int) -> Array:
 def _forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, Array]]:
     size, _, channels, features = kernel.shape
     patches = _patches(x, size, stride)
-    if channels < 8:
+    if _is_first_layer(kernel):
         # A first layer's patches outgrow the cache. Convolve directly, with the column stride folded into channels.
         folded = lax.optimization_barrier(x).reshape(*x.shape[:2], -1, stride * channels)
         folded_kernel = kernel.reshape(size, -1, stride * channels, features)
@@ -71,7 +76,12 @@ def _backward(stride: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array
     patches, kernel = saved
     size, _, channels, features = kernel.shape
     dy = _rows(lax.optimization_barrier(dy))
-    d_kernel = lax.optimization_barrier(dy.T @ _rows(patches)).T.reshape(kernel.shape)
+    if _is_first_layer(kernel):
+        d_kernel = lax.optimization_barrier(dy.T @ _rows(patches)).T
+    else:  # in blocks that stay in the cache
+        blocks = math.gcd(len(patches), 8)
+        blocked_patches = patches.reshape(blocks, -1, patches.shape[-1])
+        d_kernel = jnp.einsum("bnk,bno->bko", blocked_patches, dy.reshape(blocks, -1, features)).sum(axis=0)
 
     # A patch covers span × span tiles of stride × stride pixels; each tile sums its shares of the patches.
     span = size // stride
@@ -83,7 +93,7 @@ def _backward(stride: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array
     )
     batch, rows, columns, _ = tiles.shape
     dx = tiles.reshape(batch, rows, columns, stride, -1).swapaxes(2, 3)
-    return dx.reshape(batch, rows * stride, columns * stride, channels), d_kernel
+    return dx.reshape(batch, rows * stride, columns * stride, channels), d_kernel.reshape(kernel.shape)
 
 
 _convolve.defvjp(_forward, _backward)

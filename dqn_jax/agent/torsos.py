@@ -23,6 +23,22 @@ NIPS = Architecture(((16, 8, 4), (32, 4, 2)), (256,))
 CLASSIC = Architecture(NATURE.convolutions, (1024,), bias=False, init=nn.initializers.he_normal(), split_streams=True)
 
 
+class Linear(nn.Module):
+    """A dense layer whose `weight` is [outputs, inputs]. The CPU multiplies by that layout in half the time."""
+
+    features: int
+    use_bias: bool
+    kernel_init: Callable[..., Array]
+    dtype: Any
+    multiply: Callable[..., Array] | None
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        weight = self.param("weight", lambda key: self.kernel_init(key, (x.shape[-1], self.features)).T)
+        y = (self.multiply or jnp.inner)(x, weight.astype(self.dtype))
+        return y + self.param("bias", nn.initializers.zeros, self.features).astype(self.dtype) if self.use_bias else y
+
+
 class Torso(nn.Module):
     """Convolutions, if any, then dense layers, each followed by an optional LayerNorm and a ReLU."""
 
@@ -46,7 +62,7 @@ class Torso(nn.Module):
             x = self._activate(conv(x))
         x = x.reshape(len(x), -1)
         for features in layers.dense:
-            x = self._activate(nn.Dense(features, dot_general=self.multiply, **shared)(x))
+            x = self._activate(Linear(features, multiply=self.multiply, **shared)(x))
         return x.astype(jnp.float32)
 
     @nn.nowrap
