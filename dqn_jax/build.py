@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import optax
 
 from dqn_jax import user_code
-from dqn_jax.agent import cores, cpu_kernels, exploration, heads, losses, rewards, torsos
+from dqn_jax.agent import cores, exploration, heads, kernels, losses, rewards, torsos
 from dqn_jax.agent.network import Network, read_pairs, read_sequences
 from dqn_jax.agent.schedules import piecewise_linear
 from dqn_jax.agent.update import Learner
@@ -56,8 +56,8 @@ def network(config: Config, spec: Spec, platform: str) -> Network:
     dtype = config.compute_dtype
     if dtype == "auto":
         dtype = "bfloat16" if layers.convolutions and not on_cpu else "float32"
-    kernels = (cpu_kernels.convolve, cpu_kernels.multiply) if on_cpu and layers.convolutions else (None, None)
-    torso = torsos.Torso(layers, config.padding.upper(), config.layer_norm, jnp.dtype(dtype), *kernels)
+    arithmetic = kernels.CPU if on_cpu and layers.convolutions else kernels.STOCK
+    torso = torsos.Torso(layers, config.padding.upper(), config.layer_norm, jnp.dtype(dtype), arithmetic)
 
     head: nn.Module = heads.PlainHead(spec.num_actions, layers.init)
     if config.head == "naf":

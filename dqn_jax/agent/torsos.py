@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax.numpy as jnp
 
+from dqn_jax.agent.kernels import STOCK, Kernels
 from dqn_jax.structs import Array
 
 
@@ -23,22 +24,6 @@ NIPS = Architecture(((16, 8, 4), (32, 4, 2)), (256,))
 CLASSIC = Architecture(NATURE.convolutions, (1024,), bias=False, init=nn.initializers.he_normal(), split_streams=True)
 
 
-class Linear(nn.Module):
-    """A dense layer whose `weight` is [outputs, inputs]. The CPU multiplies by that layout in half the time."""
-
-    features: int
-    use_bias: bool
-    kernel_init: Callable[..., Array]
-    dtype: Any
-    multiply: Callable[..., Array] | None
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        weight = self.param("weight", lambda key: self.kernel_init(key, (x.shape[-1], self.features)).T)
-        y = (self.multiply or jnp.inner)(x, weight.astype(self.dtype))
-        return y + self.param("bias", nn.initializers.zeros, self.features).astype(self.dtype) if self.use_bias else y
-
-
 class Torso(nn.Module):
     """Convolutions, if any, then dense layers, each followed by an optional LayerNorm and a ReLU."""
 
@@ -46,25 +31,34 @@ class Torso(nn.Module):
     padding: str = "VALID"
     layer_norm: bool = False
     dtype: Any = jnp.float32
-    convolve: Callable[..., Array] | None = None
-    multiply: Callable[..., Array] | None = None
+    kernels: Kernels = STOCK
 
     @nn.compact
     def __call__(self, observations: Array) -> Array:
-        layers = self.architecture
-        shared: dict[str, Any] = {"use_bias": layers.bias, "kernel_init": layers.init, "dtype": self.dtype}
-        x = observations
+        layers, x = self.architecture, observations
+        # Bytes are scaled to 0..1 through the first layer's weights, which spares a pass over the pixels.
+        scale = 1 / 255 if observations.dtype == jnp.uint8 else 1
         if layers.convolutions:
             x = jnp.stack(jnp.unstack(x, axis=1), axis=-1)  # a transpose would be undone by XLA's choice of layout
-        x = x.astype(self.dtype) / (255 if observations.dtype == jnp.uint8 else 1)
-        for features, size, stride in layers.convolutions:
-            conv = nn.Conv(features, (size, size), stride, self.padding, conv_general_dilated=self.convolve, **shared)
-            x = self._activate(conv(x))
-        x = x.reshape(len(x), -1)
-        for features in layers.dense:
-            x = self._activate(Linear(features, multiply=self.multiply, **shared)(x))
+        for i, (features, size, stride) in enumerate(layers.convolutions):
+            kernel = self.param(f"conv{i}_kernel", layers.init, (size, size, x.shape[-1], features)) * scale
+            x = self.kernels.convolve(x, kernel.astype(self.dtype), stride, self.padding)
+            x, scale = self._activate(f"conv{i}", x), 1
+        x = x.reshape(len(x), -1).astype(self.dtype) * scale
+        for i, features in enumerate(layers.dense):
+            # [outputs, inputs], which a CPU multiplies by in half the time.
+            weight = self.param(f"dense{i}_weight", lambda *args: layers.init(*args).T, (x.shape[-1], features))
+            x = self._activate(f"dense{i}", self.kernels.multiply(x, weight.astype(self.dtype)))
         return x.astype(jnp.float32)
 
     @nn.nowrap
-    def _activate(self, x: Array) -> Array:
-        return nn.relu(nn.LayerNorm(dtype=self.dtype)(x) if self.layer_norm else x)
+    def _activate(self, layer: str, x: Array) -> Array:
+        def vector(name: str, init: Callable[..., Array]) -> Array:
+            return self.param(f"{layer}_{name}", init, x.shape[-1]).astype(x.dtype)
+
+        if self.architecture.bias:
+            x += vector("bias", nn.initializers.zeros)
+        if self.layer_norm:
+            x = self.kernels.standardize(x)
+            x = x * vector("norm_scale", nn.initializers.ones) + vector("norm_offset", nn.initializers.zeros)
+        return nn.relu(x).astype(self.dtype)
