@@ -144,10 +144,8 @@ def environments(
     else:
         from dqn_jax.envs.gymnasium_backend import GymnasiumBackend as kind
 
-    source, _, name = config.env.rpartition(":")
-    if source:
-        user_code.load(source, f"--env={config.env}")
-    options = atari_options(config) if is_atari else None
+    name = _registered_id(config)
+    options = _atari_options(config) if is_atari else None
     repeats = 1 if is_atari else config.frame_skip or 1
     backend = kind(name, seeds, config.max_episode_steps * repeats, options, threads, render)
     if repeats > 1:
@@ -162,6 +160,22 @@ def environments(
     return Group(backend, len(seeds), spec, encoder, decoder, config.life_loss_terminal, server)
 
 
+def gymnasium_env(config: Config, is_atari: bool) -> gymnasium.Env:
+    """One environment for a user's own loop."""
+    from dqn_jax.envs.gymnasium_backend import make_env
+
+    repeats, options = (1, _atari_options(config)) if is_atari else (config.frame_skip or 1, None)
+    env = make_env(_registered_id(config), config.max_episode_steps * repeats, options, render=True)
+    return gymnasium.wrappers.RepeatAction(env, repeats) if repeats > 1 else env
+
+
+def _registered_id(config: Config) -> str:
+    source, _, name = config.env.rpartition(":")
+    if source:
+        user_code.load(source, f"--env={config.env}")
+    return name
+
+
 def adapters(
     config: Config, is_atari: bool, observation_space: gymnasium.Space, action_space: gymnasium.Space
 ) -> tuple[observations.Encoder, actions.Decoder]:
@@ -169,7 +183,7 @@ def adapters(
     return encoder, actions.decoder(action_space, config.action_values)
 
 
-def atari_options(config: Config) -> AtariOptions:
+def _atari_options(config: Config) -> AtariOptions:
     screen = _framing(config, is_atari=True).screen
     return AtariOptions(config.frame_skip or 1, config.noop_max, config.sticky_actions or 0.0, screen)
 

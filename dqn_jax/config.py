@@ -63,6 +63,7 @@ class Config(Settings):
     frame_size: int = _env(84, integer(16, 512), "Height and width to which pictures are resized.")
     max_episode_steps: int = _env(0, integer(), "Cut episodes off here. 0: the environment's own limit, else 27,000.")
     action_values: tuple[float, ...] = _env((), several(number()), "The values to try on each axis of a Box action.")
+    env_threads: int = _env(0, integer(), "Emulator threads per seed. 0: the cores, shared out.", shapes_learning=False)
     env_timeout: float = _env(300, _positive, "Seconds an environment may take to answer.", shapes_learning=False)
 
     life_loss_terminal: bool = _atari(True, boolean, "A lost life ends the return that is learned; the game goes on.")

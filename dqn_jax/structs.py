@@ -23,6 +23,9 @@ class Spec:
     def is_picture(self) -> bool:
         return len(self.frame_shape) == 3
 
+    def stacked_shape(self, frames: int) -> tuple[int, ...]:
+        return (self.frame_shape[0] * frames, *self.frame_shape[1:])
+
 
 class Timestep(NamedTuple):
     """The arrival of a group of environments at their next observation. Every field has a row per environment."""

@@ -1,5 +1,6 @@
 """One synchronous envpool, whose threads emulate between `send` and `recv`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,8 @@ class EnvpoolBackend:
         )
         if self._pool.config["max_num_players"] > 1:
             raise InputError(f"--env={name} has several players; choose an environment with one.")
-        self.observation_space, self.action_space = self._pool.observation_space, self._pool.action_space
+        with warnings.catch_warnings(action="ignore"):  # gymnasium objects to envpool's float64 bounds
+            self.observation_space, self.action_space = self._pool.observation_space, self._pool.action_space
         self._atari = atari is not None
         self._pool.async_reset()
 

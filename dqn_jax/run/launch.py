@@ -64,6 +64,12 @@ def plan(config: Config) -> list[Plan]:
     return plans
 
 
+def refreshed(plan: Plan) -> Plan:
+    """The plan, given what its folder holds now."""
+    wanted = dataclasses.replace(plan.manifest, saved_step=0, finished=False)
+    return plan._replace(manifest=folder.reconcile(plan.path, wanted))
+
+
 def _initial_params(source: str, program: Program) -> Tree:
     run, step = storage.locate(source), None
     if run.parent.name == "checkpoints" and run.name.isdecimal():

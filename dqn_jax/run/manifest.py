@@ -16,6 +16,7 @@ from dqn_jax.structs import Spec
 
 FORMAT_VERSION = 1
 NAME = "manifest.json"
+SWEEP_INDEX = "sweep.json"  # in a sweep's workdir: the seeds of each setting's folder
 _PACKAGES = ("dqn_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "envpool", "gymnasium", "ale-py", "numpy")
 _PROTOCOL = (
     *("env", "frame_skip", "max_episode_steps", "sticky_actions", "noop_max"),

@@ -16,6 +16,7 @@ import numpy as np
 import tensorstore
 from etils import epath
 
+from dqn_jax.errors import RunError
 from dqn_jax.run import checkpoints, storage
 from dqn_jax.step import State
 from dqn_jax.structs import Array
@@ -58,11 +59,17 @@ def discard_others(run: epath.Path) -> None:
 
 def restore(save: epath.Path, fresh: State) -> State:
     """Fills `fresh`, a state at step 0 whose ring is reused in place."""
-    stored = checkpoints.restore_tree(save / "state")
-    leaves = [
-        _read_array(save, name, leaf) if _in_ring(name) else jnp.array(stored[name], leaf.dtype)
-        for name, leaf in _named(fresh).items()
-    ]
+    try:
+        stored = checkpoints.restore_tree(save / "state")
+        leaves = [
+            _read_array(save, name, leaf) if _in_ring(name) else jnp.array(stored[name], leaf.dtype)
+            for name, leaf in _named(fresh).items()
+        ]
+    except (OSError, ValueError) as error:
+        raise RunError(
+            f"{save} is damaged or was copied in part: {str(error).partition(' [')[0]}. Copy it again, or start from "
+            "the run's weights with --init_from and a new --workdir."
+        ) from None
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 
 

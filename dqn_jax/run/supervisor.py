@@ -35,7 +35,7 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns when every seed has finished. One seed's failure is raised only after the others have ended."""
-        with _on_signals(self._take_signal), contextlib.closing(Progress(self._done(), self._total)) as progress:
+        with on_signals(self._take_signal), contextlib.closing(Progress(self._done(), self._total)) as progress:
             while self._running or (self._waiting and not self._stop.is_set()):
                 if self._waiting and self._free and not self._stop.is_set():
                     self._start(self._waiting.popleft(), self._free.popleft())
@@ -107,7 +107,7 @@ class Supervisor:
 
 
 @contextlib.contextmanager
-def _on_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+def on_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

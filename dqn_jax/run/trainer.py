@@ -47,7 +47,8 @@ class _Stopped(Exception):
 
 class Trainer:
     def __init__(self, plan: Plan, device: jax.Device, threads: int, stop: threading.Event) -> None:
-        self.plan, self.device, self._threads, self._stop = plan, device, threads, stop
+        self.plan, self.device, self._stop = plan, device, stop
+        self._threads = plan.manifest.config.env_threads or threads
         self.config, self.watch = plan.manifest.config, Watch()
         self.step, self.finished = plan.manifest.saved_step, False
         self.screen: Array | None = None  # for --render; the window takes it and leaves None
@@ -207,8 +208,7 @@ class Trainer:
             for moment in evaluation.play(self._program.policy, params, envs, config.eval_episodes, seeds[0]):
                 self._stop_if_asked()
                 if filming:
-                    gif.add(envs.render())
-                    filming = not (moment.timestep.last[0] or gif.is_full)
+                    filming = gif.add(envs.render(), is_last=moment.timestep.last[0])
                 games += moment.ended
         row = evaluation.summarize(self.step, self._seconds(), games)
         self._folder.save_weights(self.step, params)

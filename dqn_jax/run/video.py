@@ -20,21 +20,21 @@ class Gif:
     def __init__(self, scale: float = 1) -> None:
         self._scale = scale
         self._frames: list[Image.Image] = []
-        self.is_full = False
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def add(self, screen: Array | None, q_values: Array | None = None) -> None:
-        if screen is None or self.is_full:
-            return
+    def add(self, screen: Array | None, q_values: Array | None = None, is_last: bool = False) -> bool:
+        """Returns whether to go on filming."""
+        if screen is None:
+            return False
         picture = Image.fromarray(np.asarray(screen, np.uint8))
         size = (max(1, round(picture.width * self._scale)), max(1, round(picture.height * self._scale)))
         picture = picture.resize(size, Image.Resampling.NEAREST if self._scale >= 1 else Image.Resampling.BOX)
         if q_values is not None:
             picture = beside_q_values(picture, q_values)
         self._frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
-        self.is_full = len(self) * picture.width * picture.height >= _MAX_PIXELS
+        return not is_last and len(self) * picture.width * picture.height < _MAX_PIXELS
 
     def encode(self) -> bytes:
         # GIF delays are whole hundredths of a second, so they vary to give the rate on average.

@@ -1,0 +1,80 @@
+"""Reward matrices: row = the room you are in, column = the room you enter, NaN = no door."""
+
+import csv
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_jax.errors import InputError
+from dqn_jax.structs import Array
+
+MAX_ROOMS = 200
+
+
+class Rooms(NamedTuple):
+    names: list[str]
+    rewards: Array
+
+
+def six_rooms() -> Rooms:
+    rewards = np.full((6, 6), np.nan)
+    for a, b in ((0, 4), (1, 3), (1, 5), (2, 3), (3, 4), (4, 5), (5, 5)):
+        rewards[a, b], rewards[b, a] = 100 * (b == 5), 100 * (a == 5)
+    return Rooms(list("012345"), rewards)
+
+
+def read(file: str) -> Rooms:
+    """A square CSV table, optionally with the rooms' names above it, or above and beside it."""
+    try:
+        text = Path(file).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read {file}, which must be a UTF-8 CSV file: {error}") from None
+    delimiter = next((mark for mark in "\t;" if mark in text), ",")
+    lines = enumerate(csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True), start=1)
+    rows = {number: [cell.strip() for cell in cells] for number, cells in lines if len(cells) > 1}
+    rows = _without_padding(rows)
+    if not 2 <= len(rows) <= MAX_ROOMS + 1:
+        raise InputError(f"{file} has {len(rows)} rows of comma-separated cells; it needs 2 to {MAX_ROOMS} rooms.")
+
+    (top, header), *body = rows.items()
+    names = [str(room) for room in range(len(rows))]
+    if _are_names(header[1:]) and header[1:] == [cells[0] for _, cells in body]:
+        names, rows = header[1:], {number: cells[1:] for number, cells in body}
+    elif _are_names(header) and len(header) == len(body):
+        names, rows = header, dict(body)
+    for number, cells in rows.items():
+        if len(cells) != len(rows):
+            raise InputError(
+                f"{file}, line {number}: {len(cells)} cells, but the table that starts on line {top} has {len(rows)} "
+                "rows. It needs one row and one column per room, and nothing else."
+            )
+    return Rooms(names, np.array([[_reward(cell, file, number) for cell in cells] for number, cells in rows.items()]))
+
+
+def _without_padding(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Spreadsheets add empty rows and columns. Empty ones that square the table are rooms without doors."""
+    filled = {number: cells for number, cells in rows.items() if any(cells)}
+    if all(len(cells) == len(rows) for cells in rows.values()):
+        return rows
+    width = max((i + 1 for cells in filled.values() for i, cell in enumerate(cells) if cell), default=0)
+    return {number: cells[:width] for number, cells in filled.items()}
+
+
+def _are_names(cells: list[str]) -> bool:
+    counted = [[str(first + i) for i in range(len(cells))] for first in (0, 1)]
+    words = all(any(letter.isalpha() for letter in cell) for cell in cells) and len(set(cells)) == len(cells)
+    return len(cells) > 1 and (words or cells in counted)
+
+
+def _reward(cell: str, file: str, line: int) -> float:
+    try:
+        value = float(cell.replace("\N{MINUS SIGN}", "-") or -1)
+    except ValueError:
+        value = math.inf
+    if not math.isfinite(value):
+        raise InputError(
+            f"{file}, line {line}: {cell!r} is not a reward. Write a number like 1000.5, or -1 for no door."
+        )
+    return math.nan if value == -1 else value

@@ -1,0 +1,1 @@
+"""Seeds × settings, on this machine or on Ray."""

@@ -1,0 +1,56 @@
+"""A gs:// workdir, against a storage emulator on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+from helpers import finish, start, tiny_flags, wait_for
+from test_sweep import free_port
+
+
+@pytest.fixture
+def gcs(tmp_path):
+    port = free_port()
+    url, nowhere = f"http://127.0.0.1:{port}", "127.0.0.1:9"
+    code = f"from gcp_storage_emulator.server import Server; Server('127.0.0.1', {port}, True, 'bucket').run()"
+    server = subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stderr=subprocess.DEVNULL)
+
+    def objects():
+        try:
+            with urllib.request.urlopen(f"{url}/storage/v1/b/bucket/o") as reply:
+                return [item["name"] for item in json.load(reply).get("items", [])] or [""]
+        except OSError:
+            return []
+
+    wait_for(objects, server)
+    env = {
+        **{"STORAGE_EMULATOR_HOST": url, "TENSORSTORE_GCS_HTTP_URL": url, "TENSORSTORE_GCS_BACKEND": "gcs"},
+        # No client may look for credentials or a metadata server.
+        **{"FSSPEC_GCS": '{"token": "anon"}', "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none", "NO_GCE_CHECK": "true"},
+        **{"GOOGLE_APPLICATION_CREDENTIALS": os.fspath(tmp_path / "absent.json"), "GOOGLE_CLOUD_PROJECT": "test"},
+        **{"GCE_METADATA_ROOT": nowhere, "GCE_METADATA_HOST": nowhere, "GCE_METADATA_IP": nowhere},
+        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+    }
+    yield env, objects
+    server.kill()
+    server.wait()
+
+
+def test_a_run_in_a_bucket_is_stopped_resumed_evaluated_and_reported(gcs, tmp_path):
+    env, objects = gcs
+    flags = tiny_flags("gs://bucket/run", checkpoint_every=200, eval_every=200, keep_checkpoints=1)
+    process = start("main", *flags, "--total_steps=1e8", env=env)
+    wait_for(lambda: "run/seed_0/resume/1/progress.json" in objects(), process)
+    process.terminate()
+    finish(process, 128 + signal.SIGTERM)
+    out, err = finish(start("main", *flags, "--total_steps=1200", env=env))
+    assert out == "gs://bucket/run/seed_0\n" and "Resuming" in err
+    assert len({name.split("/")[3] for name in objects() if "/resume/" in name} - {""}) == 1
+    assert len({name.split("/")[3] for name in objects() if "/checkpoints/" in name} - {""}) <= 2
+    assert "run/seed_0/.lock" not in objects()
+    assert json.loads(finish(start("evaluate", "--run=gs://bucket/run/seed_0", env=env))[0])["step"] == 1200
+    assert "| 1 | 1,200 |" in finish(start("report", f"--out={tmp_path}", "gs://bucket/run", env=env))[0]
