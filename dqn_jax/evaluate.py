@@ -30,7 +30,7 @@ def _step(text: str) -> int | str | None:
 @dataclasses.dataclass(frozen=True)
 class Options(Settings):
     run: str = _flag("", path, "The run's folder, <workdir>/seed_<N>.")
-    step: Any = _flag(None, _step, "A checkpoint's step, or best. Default: the latest.")
+    step: int | str | None = _flag(None, _step, "A checkpoint's step, or best. Default: the latest.")
     episodes: int | None = _flag(
         None, optional(integer(1, 1_000_000)), "Whole games. Default: the run's --eval_episodes."
     )
@@ -63,7 +63,7 @@ def _evaluate(options: Options) -> dict[str, Any]:
     from dqn_jax.run import evaluation, video
 
     started = time.monotonic()
-    agent = load(options.run, options.step)
+    agent = load(options.run, options.step)  # type: ignore[arg-type]
     env = names.find(agent.config.env, options.env_backend or agent.config.env_backend)
     agent = dataclasses.replace(agent, config=dataclasses.replace(agent.config, env_backend=env.backend))
     window, gif, filming = (

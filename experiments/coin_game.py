@@ -4,7 +4,8 @@ On the hard level a random walk almost never finds the coin, so there is nothing
 weights already know the way:
 
 python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/easy
-python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/hard --env=experiments/coin_game.py:CoinHard-v0 --init_from=runs/easy/seed_0 --epsilon=0.1
+python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/hard \\
+    --env=experiments/coin_game.py:CoinHard-v0 --init_from=runs/easy/seed_0 --epsilon=0.1
 """
 
 import gymnasium

@@ -34,7 +34,8 @@ def test_a_moved_run_loads_by_a_relative_path_without_emulators_or_writes(cartpo
 
 
 def test_plain_orbax_reads_the_weights(cartpole_run):
-    code = "import sys, orbax.checkpoint as ocp; print(ocp.StandardCheckpointer().restore(sys.argv[1])['torso']['dense0_weight'].tolist())"
+    code = "import sys, orbax.checkpoint as ocp; params = ocp.StandardCheckpointer().restore(sys.argv[1]);"
+    code += "print(params['torso']['dense0_weight'].tolist())"
     stored = json.loads(python(["-c", code], cartpole_run / "checkpoints/400/params"))
     assert stored == dqn_jax.load(cartpole_run, 400).params["torso"]["dense0_weight"].tolist()
 

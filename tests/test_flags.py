@@ -18,7 +18,8 @@ def parse(*arguments):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeff--total_steps=1000000\r\n--nodouble\r\n--network=nips\r\n--workdir='my runs#1'\r\n--epsilon=0:1,100:0.5\r\n",
+        "\ufeff--total_steps=1000000\r\n--nodouble\r\n--network=nips\r\n"
+        "--workdir='my runs#1'\r\n--epsilon=0:1,100:0.5\r\n",
         '--total_steps 1e6 --double=FALSE   --network NIPS\n\t--workdir "my runs#1"\n--epsilon="0:1, 1e2:.5"',
         "  # it's a comment\n--total_steps=1_000_000  # don't\n// so is this\n\n--double=0 \\\n--network=Nips\n"
         "--workdir=my' 'runs#1 # trailing\n--epsilon=0:1,100:0.5",

@@ -3,18 +3,19 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import urllib.request
 
 import pytest
 from helpers import finish, start, tiny_flags, wait_for
-from test_sweep import free_port
 
 
 @pytest.fixture
 def gcs(tmp_path):
-    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     url, nowhere = f"http://127.0.0.1:{port}", "127.0.0.1:9"
     code = f"from gcp_storage_emulator.server import Server; Server('127.0.0.1', {port}, True, 'bucket').run()"
     server = subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stderr=subprocess.DEVNULL)

@@ -13,7 +13,7 @@ DISCOUNT = 0.9
 
 
 def script(num_envs, count, seed):
-    """Slots in the order of writing. A frame is (environment, episode, time); lives, game overs and time-outs are random."""
+    """Slots in the order of writing. A frame is (environment, episode, time); endings are random."""
     random, slots = np.random.default_rng(seed), []
     for i in range(count):
         before = slots[i - num_envs] if i >= num_envs else {"last": True, "frame": (0, -1, 0)}

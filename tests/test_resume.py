@@ -124,12 +124,7 @@ def test_retention_keeps_the_newest_the_best_and_the_users_files(cartpole_run, t
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_a_second_writer_is_kept_out(tmp_path, number):
     run, flags = tmp_path / "seed_0", {"checkpoint_every": 0}
-    process = start(
-        "main",
-        *tiny_flags(".", **ENDLESS | flags),
-        cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
-    )
+    process = start("main", *tiny_flags(".", **ENDLESS | flags), cwd=tmp_path)
     wait_for((run / "checkpoints/600/params").exists, process)
     with pytest.raises(RunError, match="Another process"):
         dqn_jax.train(tiny(tmp_path, **ENDLESS | flags))

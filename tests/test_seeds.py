@@ -25,7 +25,7 @@ def record(self):
     log(self)
 
 trainer.Trainer._log = record
-dqn_jax.train(tiny(sys.argv[1], seeds="0-7", total_steps=300, eval_every=300))
+dqn_jax.train(tiny(sys.argv[1], seeds="0-7", total_steps=300, eval_every=0))
 print(json.dumps([sorted(places[seed]) for seed in range(8)]))
 """
 

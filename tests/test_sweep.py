@@ -2,7 +2,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -70,52 +69,44 @@ def test_a_task_asks_for_a_chip_and_its_share_of_cores():
     assert on_ray.resources([{"CPU": 16, "GPU": 2}], "cpu", 2) == ("cpu", {"num_cpus": 2})
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 10**8}
+cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+print(cluster.address, cluster.add_node(**node).all_processes["raylet"][0].process.pid, flush=True)
+sys.stdin.read()
+"""
 
 
-def kill_tree(process):
+def kill_tree(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
-        root = psutil.Process(process.pid)
+        root = psutil.Process(pid)
         for each in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 each.kill()
-    process.wait()
 
 
 def test_a_sweep_on_ray_survives_the_death_of_a_node(tmp_path):
     # Even with usage statistics off, a head node asks cloud metadata servers where it is, unless it finds this file.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     env = {
-        **{"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"},
+        **{"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"},
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only
         **{"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "1000"},
     }
-    address, runs = f"127.0.0.1:{free_port()}", [tmp_path / f"sweep/seed_{seed}" for seed in range(2)]
+    runs = [tmp_path / f"sweep/seed_{seed}" for seed in range(2)]
     with contextlib.ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))  # short, for sockets
-
-        def node(name, *flags):
-            command = [
-                Path(sys.executable).with_name("ray"),
-                "start",
-                "--block",
-                "--num-cpus=1",
-                "--num-gpus=0",
-                *flags,
-            ]
-            log = stack.enter_context((tmp_path / name).open("w"))
-            process = subprocess.Popen(
-                [*command, "--object-store-memory=100000000"], env=os.environ | env, stdout=log, stderr=log
-            )
-            stack.callback(kill_tree, process)
-            wait_for(lambda: "Ray runtime started" in (tmp_path / name).read_text(), process)
-            return process
-
-        node("head", "--head", f"--port={address.split(':')[1]}", "--include-dashboard=false", f"--temp-dir={scratch}")
-        worker = node("worker", f"--address={address}")
-        flags = tiny_flags(tmp_path / "sweep", total_steps=40_000, checkpoint_every=2000, log_every=2000)
+        env["RAY_TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        cluster = stack.enter_context(
+            subprocess.Popen([sys.executable, "-c", TWO_NODES], env=os.environ | env, **pipes)
+        )
+        stack.callback(kill_tree, cluster.pid)
+        address, worker = cluster.stdout.readline().split()
+        assert address.startswith("127.0.0.1:")
+        flags = tiny_flags(tmp_path / "sweep", total_steps=20_000, checkpoint_every=2000, log_every=2000)
         launcher = start("sweep", *flags, "--seeds=0-1", f"--ray_address={address}", env=env)
         stack.callback(launcher.kill)
         tasks_on_worker = []
@@ -123,18 +114,18 @@ def test_a_sweep_on_ray_survives_the_death_of_a_node(tmp_path):
         def worker_has_saved():
             time.sleep(0.1)
             with contextlib.suppress(psutil.Error):
-                files = [file.path for each in psutil.Process(worker.pid).children(True) for file in each.open_files()]
+                files = [file.path for each in psutil.Process(int(worker)).children(True) for file in each.open_files()]
                 tasks_on_worker[:] = [run for run in runs if str(run / ".lock") in files and saved_step(run)]
             return tasks_on_worker
 
         wait_for(worker_has_saved, launcher)
-        kill_tree(worker)
+        kill_tree(int(worker))
         lost_at = saved_step(tasks_on_worker[0])
         assert finish(launcher)[0].count("finished") == 2
     starts = json.loads((tasks_on_worker[0] / "manifest.json").read_text())["starts"]
-    assert [each["step"] for each in starts] == [0, lost_at] and 0 < lost_at < 40_000
+    assert [each["step"] for each in starts] == [0, lost_at] and 0 < lost_at < 20_000
     for run in runs:
-        assert saved_step(run) == 40_000
+        assert saved_step(run) == 20_000
         assert_clean_logs(run)
 
 

@@ -46,4 +46,4 @@ def aggregate(name: str, games: Sequence[Array]) -> tuple[float, float, float]:
         method="percentile",
         rng=np.random.default_rng(0),
     )
-    return float(statistic(games)), *result.confidence_interval
+    return float(statistic(games)), result.confidence_interval.low, result.confidence_interval.high

@@ -1,6 +1,5 @@
 """The writer's view of a run's folder: may it be used, rolling back to the last save, and retention."""
 
-import contextlib
 import dataclasses
 import os
 from typing import Any
@@ -118,7 +117,7 @@ class Folder:
                 entry.unlink()
             elif (entry / "params").exists():
                 self._discard(entry / "params")
-                with contextlib.suppress(OSError):  # the user keeps files there
+                if entry.exists() and not any(entry.iterdir()):  # the user may keep files there
                     entry.rmdir()
 
     def _discard(self, folder: epath.Path) -> None:

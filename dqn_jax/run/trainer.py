@@ -122,9 +122,21 @@ class Trainer:
         good_enough = bool(config.eval_every) and config.is_good_enough([row["mean"] for row in logs.evals()])
         turns = itertools.cycle([(envs, Scorekeeper(envs.size)) for envs in groups])
         for calls, (envs, scorekeeper) in enumerate(turns):
+            # Duties come first, so that a resumed run makes up for an evaluation that was cut short.
+            if calls % _CALLS_PER_LOSS_CHECK == 0 and not math.isfinite(self._state.totals.loss):
+                self._check_finite()
+            if is_due(config.log_every, self._logged[0], self.step):
+                self._log()
+            if is_due(config.eval_every, self._evaluated, self.step):
+                good_enough = config.is_good_enough([self._evaluate()])
+            if is_due(config.checkpoint_every, self._saved_step or 0, self.step) and self.step < config.total_steps:
+                self._save(finished=False)
+            if logs.is_stale():
+                self._folder.flush()
             if self.step >= config.total_steps or good_enough:
                 break
             self._stop_if_asked()
+
             # While the device takes this group's step, the other group's emulators run.
             timestep = envs.recv()
             if config.render and envs is groups[0] and self.screen is None:
@@ -136,17 +148,6 @@ class Trainer:
                 logs.add("episodes", {"step": self.step, "score": game.score, "length": game.length})
                 self.recent.append((game.score, game.learned_reward))
             envs.send(actions)
-
-            if calls % _CALLS_PER_LOSS_CHECK == 0 and not math.isfinite(self._state.totals.loss):
-                self._check_finite()
-            if is_due(config.log_every, self._logged[0], self.step):
-                self._log()
-            if is_due(config.eval_every, self._evaluated, self.step):
-                good_enough = config.is_good_enough([self._evaluate()])
-            if is_due(config.checkpoint_every, self._saved_step or 0, self.step) and self.step < config.total_steps:
-                self._save(finished=False)
-            if logs.is_stale():
-                self._folder.flush()
 
         if self._logged[0] < self.step:
             self._log()

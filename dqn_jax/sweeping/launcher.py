@@ -58,10 +58,8 @@ def _print_status(plans: Mapping[str, list[Plan]], unfinished: str) -> int:
     print(f"{'setting':<{width}}  {'seed':>4}  {'status':<11}  {'step':>11}  best evaluation")
     for name, each in plans.items():
         for plan in each:
-            best = max((row["mean"] for row in logs.read_evals(plan.path)), default=None)
+            best = max((row["mean"] for row in logs.read_evals(plan.path)), default=float("nan"))
             status = "finished" if plan.manifest.finished else unfinished
             seed, step = plan.manifest.config.seed, plan.manifest.saved_step
-            print(
-                f"{name or '-':<{width}}  {seed:>4}  {status:<11}  {step:>11,}  {'-' if best is None else f'{best:.4g}'}"
-            )
+            print(f"{name or '-':<{width}}  {seed:>4}  {status:<11}  {step:>11,}  {best:.4g}")
     return sum(not plan.manifest.finished for each in plans.values() for plan in each)
