@@ -29,7 +29,7 @@ from dqn_jax.run.watch import Watch
 from dqn_jax.structs import Array, Tree
 
 _CALLS_PER_LOSS_CHECK = 64
-_START: dict[str, Any] = {"step": 0, "seconds": 0.0, "logged": (0, 0.0), "recent": [], "logs": {}}
+START: dict[str, Any] = {"step": 0, "seconds": 0.0, "logged": (0, 0.0), "recent": [], "logs": {}}
 
 
 class Plan(NamedTuple):
@@ -93,7 +93,7 @@ class Trainer:
     def _begin(self) -> list[Group]:
         """Restores or initialises the state, and makes the environments."""
         save = saves.latest(self.plan.path)
-        progress = saves.read_progress(save) if save else _START
+        progress = saves.read_progress(save) if save else START
         self._started = time.monotonic() - progress["seconds"]
         self.step, self._logged = progress["step"], progress["logged"]
         self.recent.extend(progress["recent"])
