@@ -1,12 +1,14 @@
 """Messages for people. They go to stderr, above any progress bar; stdout is for results."""
 
+import contextlib
 import sys
 
 from tqdm import tqdm
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    with contextlib.suppress(OSError):  # a lost terminal must not stop a save
+        tqdm.write(message, file=sys.stderr)
 
 
 def gigabytes(size: float) -> str:

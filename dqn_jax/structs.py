@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-type Array = Any  # NumPy on the host, JAX on the device
-type Tree = Any
+Array = Any  # NumPy on the host, JAX on the device
+Tree = Any
 
 
 @dataclasses.dataclass(frozen=True)

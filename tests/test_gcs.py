@@ -48,8 +48,8 @@ def test_a_run_in_a_bucket_is_stopped_resumed_evaluated_and_reported(gcs, tmp_pa
     wait_for(lambda: "run/seed_0/resume/1/progress.json" in objects(), process)
     process.terminate()
     finish(process, 128 + signal.SIGTERM)
-    out, err = finish(start("main", *flags, "--total_steps=1200", env=env))
-    assert out == "gs://bucket/run/seed_0\n" and "Resuming" in err
+    out, err = finish(start("sweep", *flags, "--total_steps=1200", env=env))
+    assert "finished" in out and "Resuming gs://bucket/run/seed_0" in err
     assert len({name.split("/")[3] for name in objects() if "/resume/" in name} - {""}) == 1
     assert len({name.split("/")[3] for name in objects() if "/checkpoints/" in name} - {""}) <= 2
     assert "run/seed_0/.lock" not in objects()

@@ -15,7 +15,7 @@ from tasks import Constant
 
 import dqn_jax
 from dqn_jax import InputError, build, cli
-from dqn_jax.run import evaluation
+from dqn_jax.run import evaluation, video
 
 
 def test_breakout_from_the_command_line(tmp_path):
@@ -64,6 +64,14 @@ def test_a_terminal_gets_a_bar(tmp_path):
     os.set_blocking(reader, False)
     shown = b"".join(iter(open(reader, "rb", buffering=0).read, None)).decode()  # noqa: SIM115
     assert "100%|" in shown and "score" in shown and "steps/s" in shown and "left" in shown
+
+
+def test_render_draws_a_training_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    shown, show = [], video.Window.show
+    monkeypatch.setattr(video.Window, "show", lambda self, screen: shown.append(screen) or show(self, screen))
+    dqn_jax.train(tiny(tmp_path, render=True))
+    assert (400, 600, 3) in [screen.shape for screen in shown if screen is not None]
 
 
 def test_a_dry_run_warns_of_hours_and_writes_nothing(tmp_path, capsys):

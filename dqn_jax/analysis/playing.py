@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import jax
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from dqn_jax import build
 from dqn_jax.envs.atari import Server
 from dqn_jax.envs.group import Group
+from dqn_jax.envs.observations import as_batch
 from dqn_jax.errors import InputError
 from dqn_jax.policy import Policy
 from dqn_jax.run import devices, evaluation
@@ -107,7 +107,7 @@ class Player:
 
     def __call__(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
         """On Atari, pass `info` too: its count of lives tells when to press FIRE."""
-        frames = self._encoder.encode(concatenate(self._space, [observation], create_empty_array(self._space, 1)))
+        frames = self._encoder.encode(as_batch(self._space, [observation]))
         first, self._first = np.array([self._first]), False
         self._state, decision = self._policy.act(self._params, self._state, frames, first)
         action = np.asarray(decision.action)

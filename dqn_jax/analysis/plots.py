@@ -29,9 +29,8 @@ _LABELS = {"step": "steps", "seconds": "wall time (s)", "length": "episode lengt
 def draw(cohorts: Sequence[Cohort], score_label: str) -> bytes:
     """A PNG of one environment's cohorts."""
     figure = Figure(figsize=(12, 7.5 + 0.22 * len(cohorts)), layout="constrained")
-    axes = figure.subplot_mosaic(
-        [["by_step"] * 3 + ["by_time"] * 3, ["length"] * 2 + ["loss"] * 2 + ["q"] * 2], height_ratios=[3, 2]
-    )
+    layout: list = [["by_step"] * 3 + ["by_time"] * 3, ["length"] * 2 + ["loss"] * 2 + ["q"] * 2]
+    axes = figure.subplot_mosaic(layout, height_ratios=[3, 2])
     palette = matplotlib.colormaps["tab10" if len(cohorts) <= 10 else "turbo"].resampled(max(10, len(cohorts)))
     for panel, (table, x, y) in _PANELS.items():
         for i, cohort in enumerate(cohorts):

@@ -40,7 +40,7 @@ def by_setting(cohorts: Sequence[Cohort], goal: float | None) -> pandas.DataFram
     return table[sorted(table.columns, key=lambda name: name in ("unfinished", "missing"))]
 
 
-def _time_to(goal: float, cohort: Cohort) -> dict[str, float]:
+def _time_to(goal: float, cohort: Cohort) -> dict[str, Any]:
     """Medians over all seeds, in which one that never got there counts as infinitely late."""
     firsts = np.array(
         [

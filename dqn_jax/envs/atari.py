@@ -1,7 +1,6 @@
 """Pressing FIRE, without which games such as Breakout wait for ever."""
 
 import functools
-import re
 
 import numpy as np
 
@@ -16,9 +15,9 @@ def has_fire(game: str) -> bool:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    rom = next(rom for rom in ale_py.roms.get_all_rom_ids() if re.sub("_", "", rom) == game.lower())
+    rom = next(rom for rom in ale_py.roms.get_all_rom_ids() if rom.replace("_", "") == game.lower())
     emulator = ale_py.ALEInterface()
-    emulator.loadROM(ale_py.roms.get_rom_path(rom))
+    emulator.loadROM(ale_py.roms.get_rom_path(rom))  # type: ignore[arg-type]
     return ale_py.Action.FIRE in emulator.getMinimalActionSet()
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from dqn_jax.envs.backend import DEFAULT_EPISODE_CAP, AtariOptions, RawStep
+from dqn_jax.envs.observations import as_batch
 from dqn_jax.structs import Array
 
 
 def make_env(name: str, episode_cap: int, atari: AtariOptions | None, render: bool) -> gymnasium.Env:
     if atari is None:
         spec = gymnasium.spec(name)
-        creator = spec.entry_point
+        creator: Any = spec.entry_point
         creator = gymnasium.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
         can_render = "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ())
         options: dict[str, Any] = {"render_mode": "rgb_array"} if render and can_render else {}
@@ -24,7 +24,7 @@ def make_env(name: str, episode_cap: int, atari: AtariOptions | None, render: bo
     import ale_py  # registers the games
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    env = gymnasium.make(
+    env: Any = gymnasium.make(
         f"ALE/{name}-v5",
         frameskip=1,
         repeat_action_probability=atari.sticky_actions,
@@ -32,7 +32,7 @@ def make_env(name: str, episode_cap: int, atari: AtariOptions | None, render: bo
         obs_type="ram",  # the cheapest; the wrapper reads the screen itself
         render_mode="rgb_array",
     )
-    env.observation_space = gymnasium.spaces.Box(0, 255, (*env.unwrapped.ale.getScreenDims(), 3), np.uint8)  # type: ignore[attr-defined]
+    env.observation_space = gymnasium.spaces.Box(0, 255, (*env.unwrapped.ale.getScreenDims(), 3))
     env = gymnasium.wrappers.AtariPreprocessing(env, atari.noop_max, atari.frame_skip, atari.screen[::-1])
     return gymnasium.wrappers.TimeLimit(env, episode_cap or DEFAULT_EPISODE_CAP)
 
@@ -53,8 +53,7 @@ class GymnasiumBackend:
 
     def recv(self) -> RawStep:
         observations, rewards, terminated, truncated = zip(*(self._step(*job) for job in self._pending), strict=True)
-        space = self.observation_space
-        batch = concatenate(space, observations, create_empty_array(space, len(observations)))
+        batch = as_batch(self.observation_space, observations)
         extras = {}
         if self._atari:
             emulators = [self._envs[i].unwrapped.ale for i, _ in self._pending]

@@ -1,12 +1,12 @@
 """Adapters from a batch of any supported observation space to frames: pictures [C, H, W], or float32 vectors."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from dqn_jax.errors import InputError
 from dqn_jax.structs import Array
@@ -48,9 +48,14 @@ class Framing:
         return screens[..., top : top + self.size, :]
 
 
+def as_batch(space: spaces.Space, observations: Sequence[Any]) -> Any:
+    empty: Any = create_empty_array(space, len(observations))
+    return concatenate(space, observations, empty)
+
+
 def encoder(space: spaces.Space, framing: Framing) -> Encoder:
     if isinstance(space, spaces.Box) and len(space.shape) in (2, 3):
-        channels_first = len(space.shape) == 3 and space.shape[0] < space.shape[2]
+        channels_first = len(space.shape) == 3 and space.shape[0] < _SMALLEST_PICTURE
         if min(space.shape[1:] if channels_first else space.shape[:2]) >= _SMALLEST_PICTURE:
             return _picture_encoder(space, channels_first, framing)
     return _vector_encoder(space)

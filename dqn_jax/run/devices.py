@@ -53,7 +53,7 @@ def hours_on_cpu(config: Config, spec: Spec, program: Program, steps: int) -> fl
     """A rough figure, from the network's arithmetic and the emulator's speed."""
     observation = jax.ShapeDtypeStruct((1, *spec.stacked_shape(config.frame_stack or 1)), "f")
     forward = jax.jit(lambda params, x: program.parts.network.part("torso", params, x))
-    flops = forward.lower(program.shapes.learner.params, observation).cost_analysis().get("flops", 0)
+    flops = (forward.lower(program.shapes.learner.params, observation).cost_analysis() or {}).get("flops", 0)
     batch = config.sequences * config.sequence_length if build.is_episodic(config) else config.batch_size
     passes = steps + Cadence(config).updates_by(steps) * batch * (4 + config.double)
     return (passes * flops / _FLOPS + spec.atari * steps / _ATARI_STEPS_PER_SECOND) / cores() / 3600

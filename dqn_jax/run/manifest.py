@@ -60,7 +60,7 @@ def read(run: epath.Path) -> Manifest:
     if version > FORMAT_VERSION:
         raise InputError(f"{run} has format {version}, and this dqn_jax reads up to {FORMAT_VERSION}; upgrade it.")
     del record["protocol"]
-    spec = {name: tuple(value) if isinstance(value, list) else value for name, value in record["spec"].items()}
+    spec: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in record["spec"].items()}
     return Manifest(**record | {"config": Config(**record["config"]), "spec": Spec(**spec)})
 
 

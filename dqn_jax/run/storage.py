@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from etils import epath
+from etils.epath.backend import fsspec_backend
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -16,7 +17,11 @@ def is_remote(path: Location) -> bool:
 
 def locate(path: Location) -> epath.Path:
     """An absolute path, as orbax requires."""
-    return epath.Path(path) if is_remote(path) else epath.Path(path).expanduser().resolve()
+    if not is_remote(path):
+        return epath.Path(path).expanduser().resolve()
+    # Other processes write here too, and fsspec would remember each listing for ever.
+    fsspec_backend.fs(path).dircache.use_listings_cache = False
+    return epath.Path(path)
 
 
 def run_path(workdir: Location, seed: int) -> epath.Path:

@@ -48,6 +48,8 @@ class Supervisor:
                     shown = next(iter(self._running))
                     screen, shown.screen = shown.screen, None
                     self._window.show(screen)
+        if self._window:
+            self._window.close()
         self._raise_outcome()
 
     def _take_signal(self, number: int, _: object) -> None:
@@ -110,6 +112,8 @@ class Supervisor:
 def on_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            hangup = getattr(signal, "SIGHUP", None)  # absent on Windows, and ignored under nohup
+            hangups = [hangup] if hangup and signal.getsignal(hangup) == signal.SIG_DFL else []
+            for number in (signal.SIGINT, signal.SIGTERM, *hangups):
                 restore.callback(signal.signal, number, signal.signal(number, handler))
         yield

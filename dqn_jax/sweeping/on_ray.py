@@ -1,6 +1,7 @@
 """A Ray task per run. Ray retries a task whose node dies, and the run resumes from its last save."""
 
 import dataclasses
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -29,15 +30,15 @@ def run(configs: Sequence[Config], shared_file: str, address: str, device: str, 
     except ImportError:
         raise InputError('--ray_address needs Ray. In the clone, run: pip install ".[ray]"') from None
     try:
-        ray.init(address, logging_level="WARNING")
+        ray.init(address, logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"--ray_address={address}: {error}") from None
     try:
         device, request = resources([node["Resources"] for node in ray.nodes() if node["Alive"]], device, cpus)
         say(f"{len(configs)} runs, each asking Ray for {request}. They wait until a node has that free.")
         # max_calls: a process keeps its accelerator until it ends.
-        task: Any = ray.remote(max_calls=1, max_retries=_RETRIES, retry_exceptions=[Preempted, RunLocked], **request)
-        task = task(_train)
+        retrying: dict[str, Any] = {"max_retries": _RETRIES, "retry_exceptions": [Preempted, RunLocked]}
+        task = ray.remote(max_calls=1, **retrying, **request)(_train)
         threaded = [dataclasses.replace(each, env_threads=each.env_threads or request["num_cpus"]) for each in configs]
         pending = {task.remote(each, device, os.getcwd(), shared_file): each for each in threaded}
         while pending:
