@@ -141,11 +141,12 @@ def test_a_kill_in_mid_save_falls_back_to_the_previous_save(tmp_path):
     process = start("main", *tiny_flags(tmp_path, **ENDLESS))
 
     def frozen_in_mid_save():
-        if not list(run.glob("resume/[3-9]/state")):
+        number, save = max(storage.numbered(storage.locate(run) / "resume").items(), default=(0, None))
+        if number < 3 or (save / "progress.json").exists():
             return False
         process.send_signal(signal.SIGSTOP)
-        time.sleep(0.05)
-        if any(not (save / "progress.json").exists() for save in sorted(run.glob("resume/*"))[-1:]):
+        time.sleep(0.1)
+        if save.exists() and not (save / "progress.json").exists():
             return True
         process.send_signal(signal.SIGCONT)
 

@@ -46,7 +46,7 @@ def main():
     if args.env == "CartPole-v1":
         env = make_vec_env(args.env, args.num_envs, seed=0, vec_env_cls=kind)
         policy, steps_per_update = "MlpPolicy", 1
-        options = {"policy_kwargs": {"n_units": 100} if args.library == "sbx" else {"net_arch": [100, 100]}}
+        options = {"policy_kwargs": {"net_arch": [100, 100]}}
     else:
         env = VecFrameStack(make_atari_env(f"{args.env}NoFrameskip-v4", args.num_envs, seed=0, vec_env_cls=kind), 4)
         policy, steps_per_update, options = "CnnPolicy", 4, {}

@@ -64,7 +64,7 @@ def speed(what, steps_per_second):
 
 
 def matched_work(*flags):
-    return ours(MATCHED, f"--log_every={20_000 if on_accelerator else 640}", f"--num_envs={many_envs}", *flags)
+    return ours(MATCHED, f"--log_every={20_000 if on_accelerator else 640}", "--num_envs=64", *flags)
 
 
 def check():
@@ -76,10 +76,10 @@ def matched():
     game = args.game
     best = max(
         speed(f"{game}: Stable-Baselines3, 1 environment", peer("sb3", game, 1)),
-        speed(f"{game}: Stable-Baselines3, 16 environments", peer("sb3", game, 16)),
+        speed(f"{game}: Stable-Baselines3, 64 environments", peer("sb3", game, 64)),
         speed(f"{game}: Stable-Baselines3, 16 subprocesses", peer("sb3", game, 16, "--subprocesses")),
     )
-    for num_envs in (16, many_envs):
+    for num_envs in (16, 64, 128):
         rate = matched_work(f"--env={game}", f"--num_envs={num_envs}")[0]
         row(f"{game}: dqn_jax, {num_envs} environments", f"{rate:,.0f} steps/s, {rate / best:.2f}× the peer's best")
 
@@ -122,12 +122,12 @@ def seeds():
             return time.monotonic() - started
 
     for count, flags in (
-        (16, ["--flagfile=cartpole.flags", "--total_steps=20_000"]),
-        (2, ["--flagfile=breakout_cpu.flags", "--total_steps=30_000", *QUIET]),
+        (16, ["--flagfile=cartpole.flags"]),
+        (2, ["--flagfile=breakout_cpu.flags", "--total_steps=25_000", *QUIET]),
     ):
-        apart = sum(seconds(*flags, f"--seed={seed}") for seed in range(count))
+        alone = sum(seconds(*flags, f"--seed={seed}") for seed in range(2)) / 2
         together = seconds(*flags, f"--seeds=0-{count - 1}")
-        row(f"{count} seeds of `{' '.join(flags)}`", f"{together:.0f} s together, {apart:.0f} s one by one")
+        row(f"{count} seeds of `{' '.join(flags)}`", f"{together:.0f} s together, {count} × {alone:.1f} s one by one")
 
 
 PARTS = {part.__name__: part for part in (check, matched, learn, replay, cartpole, seeds)}
@@ -146,7 +146,6 @@ device = output(
     sys.executable, "-c", "import jax; d = jax.devices()[0]; print(f'{d.device_kind}, jax {jax.__version__}')"
 )
 on_accelerator = not device.startswith("cpu")
-many_envs = 128 if on_accelerator else 64
 args.seconds = args.seconds or (5 if on_accelerator else 15)
 deadline = started + (args.deadline or (570 if on_accelerator else float("inf")))
 print(f"| {device}, {os.cpu_count()} cores | |\n| --- | --- |")
