@@ -44,8 +44,8 @@ def places(config: Config, bytes_needed: int, seeds: int) -> list[jax.Device]:
             f"--batch_size={config.batch_size}."
         )
     room = {device: free_bytes(device) // bytes_needed for device in devices}
-    # Each seed keeps a core busy; CPU devices also share one memory.
-    limit = min(seeds, max(cores(), len(devices)), free // bytes_needed if devices[0].platform == "cpu" else seeds)
+    # Two seeds keep a core busy, as each waits by turns for device and emulator. CPU devices share one memory.
+    limit = min(seeds, max(2 * cores(), len(devices)), free // bytes_needed if devices[0].platform == "cpu" else seeds)
     return [device for layer in range(limit) for device in devices if room[device] > layer][:limit]
 
 
