@@ -1,6 +1,6 @@
 """A game of your own, in one file: walk to the coin before time runs out.
 
-On the hard level a random walk almost never finds the coin, so there is nothing to learn from. The easy level's
+On the hard level a random walk rarely finds the coin, so there is little to learn from. The easy level's
 weights already know the way:
 
 python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/easy

@@ -72,14 +72,14 @@ def transfer():
     )
 
 
-def chain(length=10):
+def chain(length=12):
     """Only `length` right moves in a row pay. The replay holds random play, in which that happened once."""
     spec, updates = Spec((length + 1,), "float32", 2), {}
     states = np.eye(length + 1, dtype=np.float32)
     right_values = 0.9 ** np.arange(length)[::-1]
     for replay in ("uniform", "prioritized"):
         flags = {"network": "mlp", "hidden_sizes": 32, "dueling": False, "discount": 0.9, "learning_rate": 1e-3}
-        config = dqn_jax.Config(replay=replay, num_envs=1, replay_capacity=8000, target_period=1, **flags)
+        config = dqn_jax.Config(replay=replay, num_envs=1, replay_capacity=20_000, target_period=1, **flags)
         program = Program(config, spec, "cpu")
         forward = jax.jit(program.parts.network.forward)
         for seed in SEEDS:

@@ -55,6 +55,7 @@ def test_matrices_as_people_save_them(capsys, tmp_path, text):
 def test_named_rooms_and_loops(capsys, tmp_path):
     out = run(capsys, tmp_path, "from,hall,den,exit\nhall,,9,1\nden,9,,\nexit,,,\n", "--goal=exit")
     assert "hall -> den -> hall  (a loop" in out
+    assert out == run(capsys, tmp_path, ",EXIT,HALL,DEN\nhall,1,,9\nden,,9,\nexit,,,\n", "--goal=exit")
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,7 @@ def test_named_rooms_and_loops(capsys, tmp_path):
         ("0,0\n0,0", "no goal"),
         ("0,1,0\n0,5\n0,0,0", "line 2: 2 cells"),
         ("0;1,5\n0;0", "line 1: '1,5'"),
+        (",a,b\na,0,1\nc,0,1", "differ in 'b', 'c'"),
         ("", "0 rows"),
     ],
 )

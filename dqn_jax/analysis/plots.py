@@ -35,7 +35,10 @@ def draw(cohorts: Sequence[Cohort], score_label: str) -> bytes:
     for panel, (table, x, y) in _PANELS.items():
         for i, cohort in enumerate(cohorts):
             curves = [getattr(run, table)[[x, y]].dropna().to_numpy(float) for run in cohort.runs]
-            _draw_curves(axes[panel], [curve for curve in curves if len(curve)], palette(i))
+            ends = [
+                c[-1, 0] for c, run in zip(curves, cohort.runs, strict=True) if len(c) and not run.manifest.finished
+            ]
+            _draw_curves(axes[panel], [curve for curve in curves if len(curve)], min(ends, default=np.inf), palette(i))
         axes[panel].set(xlabel=_LABELS[x], ylabel=score_label if y == "score" else _LABELS.get(y, y))
         axes[panel].xaxis.set_major_formatter(EngFormatter(sep=""))
         axes[panel].grid(alpha=0.25)
@@ -52,13 +55,13 @@ def _legend(cohort: Cohort) -> str:
     return f"{cohort.label} ({', '.join(f'{name}: {count}' for name, count in counts.items() if count)})"
 
 
-def _draw_curves(axes: Axes, curves: list[Array], colour: tuple[float, ...]) -> None:
+def _draw_curves(axes: Axes, curves: list[Array], limit: float, colour: tuple[float, ...]) -> None:
     if not curves:
         return
     for curve in curves:
         axes.plot(*curve.T, color=colour, alpha=0.22, linewidth=0.8, marker="o" if len(curve) == 1 else "")
-    # The mean spans only what every seed has reached, so that it never jumps as seeds drop out.
-    start, end = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
+    # So that the mean never jumps as seeds drop out, a finished one holds its last value and a live one sets the limit.
+    start, end = max(curve[0, 0] for curve in curves), min(limit, max(curve[-1, 0] for curve in curves))
     if start <= end:
         grid = np.linspace(start, end, _POINTS)
         values = np.array([np.interp(grid, *curve.T) for curve in curves])

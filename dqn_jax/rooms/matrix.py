@@ -40,8 +40,16 @@ def read(file: str) -> Rooms:
 
     (top, header), *body = rows.items()
     names = [str(room) for room in range(len(rows))]
-    if _are_names(header[1:]) and header[1:] == [cells[0] for _, cells in body]:
-        names, rows = header[1:], {number: cells[1:] for number, cells in body}
+    above, beside = [name.casefold() for name in header[1:]], [cells[0].casefold() for _, cells in body]
+    order = list(range(len(rows)))
+    if _are_names(above) and _are_names(beside):
+        if sorted(above) != sorted(beside):
+            odd = ", ".join(map(repr, sorted(set(above) ^ set(beside))))
+            raise InputError(
+                f"{file}: the names on line {top} and in the first column differ in {odd}. Make them match."
+            )
+        names, rows = [cells[0] for _, cells in body], {number: cells[1:] for number, cells in body}
+        order = [above.index(name) for name in beside]
     elif _are_names(header) and len(header) == len(body):
         names, rows = header, dict(body)
     for number, cells in rows.items():
@@ -50,7 +58,8 @@ def read(file: str) -> Rooms:
                 f"{file}, line {number}: {len(cells)} cells, but the table that starts on line {top} has {len(rows)} "
                 "rows. It needs one row and one column per room, and nothing else."
             )
-    return Rooms(names, np.array([[_reward(cell, file, number) for cell in cells] for number, cells in rows.items()]))
+    rewards = np.array([[_reward(cell, file, number) for cell in cells] for number, cells in rows.items()])
+    return Rooms(names, rewards[:, order[: len(names)]])
 
 
 def _without_padding(rows: dict[int, list[str]]) -> dict[int, list[str]]:
