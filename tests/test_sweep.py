@@ -93,6 +93,7 @@ def test_a_sweep_on_ray_survives_the_death_of_a_node(tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     env = {
         **{"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"},
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # it also reports that statistics are off
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only
         **{"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "1000"},
     }
