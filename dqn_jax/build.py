@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import optax
 
 from dqn_jax import user_code
-from dqn_jax.agent import cores, exploration, heads, kernels, losses, rewards, torsos
+from dqn_jax.agent import cores, exploration, heads, kernels, losses, rewards, targets, torsos
 from dqn_jax.agent.network import Network, read_pairs, read_sequences
 from dqn_jax.agent.schedules import piecewise_linear
 from dqn_jax.agent.update import Learner
@@ -19,14 +19,13 @@ from dqn_jax.config import Config
 from dqn_jax.envs import actions, atari, observations
 from dqn_jax.envs.backend import AtariOptions, Backend, Repeat
 from dqn_jax.envs.group import Group
-from dqn_jax.errors import InputError, suggestion
 from dqn_jax.policy import Policy
 from dqn_jax.replay import samplers, windows
 from dqn_jax.replay.ring import Ring
 from dqn_jax.step import Parts
 from dqn_jax.structs import Array, Spec, Timestep
 
-CONVOLUTIONAL = {"classic": torsos.CLASSIC, "nature": torsos.NATURE, "nips": torsos.NIPS}
+CONVOLUTIONAL = {"classic": torsos.CLASSIC, "nature": torsos.NATURE, "nips": torsos.NIPS, "impala": torsos.IMPALA}
 _CORES: dict[str, Callable[[int], nn.Module]] = {
     "none": lambda size: cores.NoMemory(),
     "gru": nn.GRUCell,
@@ -41,7 +40,7 @@ def parts(config: Config, spec: Spec, platform: str) -> Parts:
     read = read_sequences if is_episodic(config) else read_pairs
     return Parts(
         network=net,
-        learner=Learner(net, read, loss(config, net), optimizer(config), config.target_period, config.target_tau),
+        learner=Learner(net, read, loss(config), optimizer(config), config.target_period, config.target_tau),
         explorer=explorer(config, spec),
         reward=reward(config),
         ring=sample.frames.ring,
@@ -51,29 +50,55 @@ def parts(config: Config, spec: Spec, platform: str) -> Parts:
 
 
 def network(config: Config, spec: Spec, platform: str) -> Network:
+    body = torso(config, platform)
+    return Network(body, _CORES[config.core](config.core_size), head(config, spec, body.architecture), config.noisy)
+
+
+def torso(config: Config, platform: str) -> torsos.Torso:
     layers = CONVOLUTIONAL.get(str(config.network)) or torsos.Architecture((), config.hidden_sizes)
     on_cpu = platform == "cpu"
     dtype = config.compute_dtype
     if dtype == "auto":
         dtype = "bfloat16" if layers.convolutions and not on_cpu else "float32"
-    arithmetic = kernels.CPU if on_cpu and layers.convolutions else kernels.STOCK
-    torso = torsos.Torso(layers, config.padding.upper(), config.layer_norm, jnp.dtype(dtype), arithmetic)
+    return torsos.Torso(
+        layers.widened(config.width),
+        padding="SAME" if layers.residual_blocks else config.padding.upper(),
+        layer_norm=config.layer_norm,
+        dtype=jnp.dtype(dtype),
+        kernels=kernels.CPU if on_cpu and layers.convolutions else kernels.STOCK,
+        motion=torsos.Motion(config.motion_gain, config.frames) if config.motion_gain else None,
+    )
 
-    head: nn.Module = heads.PlainHead(spec.num_actions, layers.init)
+
+def head(config: Config, spec: Spec, layers: torsos.Architecture) -> nn.Module:
     if config.head == "naf":
-        head = heads.NafHead(spec.action_low, spec.action_high)
-    elif config.dueling:
-        head = heads.DuelingHead(spec.num_actions, layers.init, layers.split_streams and config.core == "none")
-    return Network(torso, _CORES[config.core](config.core_size), head)
+        return heads.NafHead(spec.action_low, spec.action_high)
+    shared = (spec.num_actions, bool(config.dueling), layers.split_streams and config.core == "none", layers.init)
+    if config.head == "c51":
+        return heads.CategoricalHead(*shared, config.atoms, (config.min_return, config.max_return))
+    return heads.DiscreteHead(*shared, config.atoms if config.head == "quantile" else 1)
 
 
 def policy(config: Config, spec: Spec, platform: str, epsilon: float) -> Policy:
-    return Policy(network(config, spec, platform), spec, config.frame_stack or 1, epsilon)
+    return Policy(network(config, spec, platform), spec, config.frames, epsilon)
 
 
-def loss(config: Config, net: Network) -> losses.Loss:
-    next_value = losses.double_value if config.double else losses.plain_value
-    return losses.td_loss(net.head, next_value, _PENALTIES[config.loss], config.advantage_learning)
+def loss(config: Config) -> losses.Loss:
+    if config.loss_fn:
+        return user_code.function(config.loss_fn, "--loss_fn")
+    if config.head == "c51":
+        return losses.td_loss(target(config), losses.categorical)
+    if config.head == "quantile":
+        return losses.td_loss(target(config), losses.quantile)
+    return losses.td_loss(target(config), losses.scalar(_PENALTIES[config.loss]))
+
+
+def target(config: Config) -> targets.Target:
+    chooser = targets.double if config.double else targets.plain
+    backup = targets.greedy(chooser)
+    if config.munchausen:
+        backup = targets.munchausen(chooser, config.munchausen, config.munchausen_tau)
+    return targets.with_advantage_learning(backup, config.advantage_learning) if config.advantage_learning else backup
 
 
 def optimizer(config: Config) -> optax.GradientTransformation:
@@ -92,16 +117,7 @@ def explorer(config: Config, spec: Spec) -> exploration.Explorer:
 
 
 def reward(config: Config) -> Callable[[Timestep], Array]:
-    function = rewards.raw_reward
-    if config.reward_fn:
-        flag = f"--reward_fn={config.reward_fn}"
-        source, _, name = config.reward_fn.rpartition(":")
-        if not source:
-            raise InputError(f"{flag}: expected FILE.py:NAME or module:NAME.")
-        names = user_code.load(source, flag)
-        if not callable(names.get(name)):
-            raise InputError(f"{flag}: {source} has no function {name}.{suggestion(name, names)}")
-        function = names[name]
+    function = user_code.function(config.reward_fn, "--reward_fn") if config.reward_fn else rewards.raw_reward
     return rewards.learned_reward(function, bool(config.clip_rewards), config.reward_scale)
 
 
@@ -110,7 +126,7 @@ def is_episodic(config: Config) -> bool:
 
 
 def window(config: Config, spec: Spec) -> windows.Window:
-    frames = windows.Frames(Ring(config.replay_capacity, config.num_envs), spec.frame_shape, config.frame_stack or 1)
+    frames = windows.Frames(Ring(config.replay_capacity, config.num_envs), spec.frame_shape, config.frames)
     if is_episodic(config):
         return windows.sequence_window(frames, config.n_step, config.discount, config.sequence_length)
     return windows.n_step_window(frames, config.n_step, config.discount)
@@ -145,8 +161,7 @@ def environments(
         from dqn_jax.envs.gymnasium_backend import GymnasiumBackend as kind
 
     name = _registered_id(config)
-    options = _atari_options(config) if is_atari else None
-    repeats = 1 if is_atari else config.frame_skip or 1
+    repeats, options = _repeats_and_options(config, is_atari)
     backend = kind(name, seeds, config.max_episode_steps * repeats, options, threads, render)
     if repeats > 1:
         backend = Repeat(backend, len(seeds), repeats)
@@ -164,7 +179,7 @@ def gymnasium_env(config: Config, is_atari: bool) -> gymnasium.Env:
     """One environment for a user's own loop."""
     from dqn_jax.envs.gymnasium_backend import make_env
 
-    repeats, options = (1, _atari_options(config)) if is_atari else (config.frame_skip or 1, None)
+    repeats, options = _repeats_and_options(config, is_atari)
     env = make_env(_registered_id(config), config.max_episode_steps * repeats, options, render=True)
     return gymnasium.wrappers.RepeatAction(env, repeats) if repeats > 1 else env
 
@@ -183,9 +198,12 @@ def adapters(
     return encoder, actions.decoder(action_space, config.action_values)
 
 
-def _atari_options(config: Config) -> AtariOptions:
-    screen = _framing(config, is_atari=True).screen
-    return AtariOptions(config.frame_skip or 1, config.noop_max, config.sticky_actions or 0.0, screen)
+def _repeats_and_options(config: Config, is_atari: bool) -> tuple[int, AtariOptions | None]:
+    """An Atari emulator repeats actions by itself."""
+    skip = config.frame_skip or 1
+    if not is_atari:
+        return skip, None
+    return 1, AtariOptions(skip, config.noop_max, config.sticky_actions or 0.0, _framing(config, is_atari).screen)
 
 
 def _framing(config: Config, is_atari: bool) -> observations.Framing:

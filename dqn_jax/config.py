@@ -81,18 +81,29 @@ class Config(Settings):
 
     network: str | None = _network(
         None,
-        optional(choice("classic", "nature", "nips", "mlp")),
-        "classic, nature, nips or mlp. Default: nature for pictures, mlp for vectors.",
+        optional(choice("classic", "nature", "nips", "impala", "mlp")),
+        "classic, nature, nips, impala or mlp. Default: nature for pictures, mlp for vectors.",
     )
     hidden_sizes: tuple[int, ...] = _network((100, 100), several(integer(1, 65_536)), "Layer widths of the mlp.")
-    padding: str = _network("valid", choice("valid", "same"), "Padding of the convolutions: valid or same.")
+    width: int = _network(1, integer(1, 64), "Multiplies the width of every layer of the torso.")
+    padding: str = _network("valid", choice("valid", "same"), "valid or same. The impala torso always pads.")
+    motion_gain: float = _network(
+        0, number(0, 100), "Show the convolutions the newest frame, and this times each change between frames. 0: off."
+    )
     layer_norm: bool = _network(False, boolean, "LayerNorm after every hidden layer.")
     core: str = _network(
         "none", choice("none", "gru", "lstm"), "Recurrent core: none, gru or lstm. Needs episodic replay."
     )
     core_size: int = _network(128, integer(1, 65_536), "Width of the recurrent core.")
-    head: str = _network("q", choice("q", "naf"), "q (a value per action) or naf (continuous actions).")
-    dueling: bool | None = _network(None, _switch, "Separate value and advantage streams. Default: on with --head=q.")
+    head: str = _network(
+        "q",
+        choice("q", "c51", "quantile", "naf"),
+        "q (a value per action), c51 or quantile (a distribution per action), or naf (continuous actions).",
+    )
+    atoms: int = _network(51, integer(2, 1000), "With --head=c51 or quantile: the size of each distribution.")
+    min_return: float = _network(-10, number(), "With --head=c51: the lowest return that it can predict.")
+    max_return: float = _network(10, number(), "With --head=c51: the highest.")
+    dueling: bool | None = _network(None, _switch, "Separate value and advantage streams. Default: on, except for naf.")
     compute_dtype: str = _network(
         "auto",
         choice("auto", "float32", "bfloat16"),
@@ -108,7 +119,10 @@ class Config(Settings):
     advantage_learning: float = _update(
         0, number(0, 0.999), "Lower the target by this times (max Q - Q of the action)."
     )
-    loss: str = _update("huber", choice("huber", "squared"), "huber or squared.")
+    munchausen: float = _update(0, _fraction, "Munchausen targets with this alpha, usually 0.9. 0: off.")
+    munchausen_tau: float = _update(0.03, _positive, "The temperature of the Munchausen policy.")
+    loss: str = _update("huber", choice("huber", "squared"), "huber or squared. c51 and quantile heads have their own.")
+    loss_fn: str = _update("", path, "FILE.py:NAME or module:NAME of your own loss, which replaces target and loss.")
     optimizer: str = _update("adam", choice("adam", "rmsprop"), "adam, or rmsprop (centred, decay 0.95).")
     learning_rate: float = _update(1e-4, _positive, "Learning rate at the start.")
     final_learning_rate: float | None = _update(None, optional(number(0)), "Fall linearly to this over --anneal_steps.")
@@ -134,6 +148,7 @@ class Config(Settings):
     epsilon: tuple[tuple[int, float], ...] = _explore(
         ((0, 1.0), (1_000_000, 0.01)), schedule, "Chance of a random action: step:value points, or a constant."
     )
+    noisy: float = _explore(0, number(0), "Noisy dense layers with this first sigma, usually 0.5. 0: off.")
     ou_sigma: float = _explore(0.2, number(0), "With --head=naf: Ornstein-Uhlenbeck sigma, times the action range.")
     ou_theta: float = _explore(0.15, number(0, 1, above=True), "With --head=naf: the noise's pull to zero per step.")
 
@@ -147,6 +162,11 @@ class Config(Settings):
     log_every: int = _record(50_000, integer(), "Steps between rows of metrics. 0: only the last.")
     checkpoint_every: int = _record(1_000_000, integer(), "Steps between saves of the whole state. 0: only at the end.")
     keep_checkpoints: int = _record(200, integer(1), "Keep this many of the newest weights and GIFs, and the best.")
+
+    @property
+    def frames(self) -> int:
+        """--frame_stack, which a resolved config always has."""
+        return self.frame_stack or 1
 
     def learning_settings(self) -> dict[str, str]:
         """The settings that must stay the same throughout a run, as flag text."""

@@ -84,9 +84,8 @@ def _evaluate(options: Options) -> dict[str, Any]:
             if window:
                 window.show(screen)
             if filming:
-                filming = gif.add(
-                    screen, playing.q_values_of(moment) if options.show_q else None, moment.timestep.last[0]
-                )
+                q_values = moment.decision.q_values[0].tolist() if options.show_q else None
+                filming = gif.add(screen, q_values, moment.timestep.last[0])
     if options.video:
         Path(options.video).write_bytes(gif.encode())
         say(f"Wrote {len(gif):,} frames to {options.video}.")

@@ -21,7 +21,7 @@ class PolicyState(NamedTuple):
 
 class Decision(NamedTuple):
     action: Array
-    outputs: Tree  # the head's: Q values, or NAF's terms
+    q_values: Array
     observation: Array  # the stack that the network saw
 
 
@@ -46,8 +46,8 @@ class Policy:
         ring = layout.ring.store(state.ring, Slot(frames.reshape(len(frames), -1)), first)
         observation = newest_stacks(layout, ring, len(frames))
         outputs, memory = self.network.forward(params, observation, reset_memory(state.memory, first))
-        action, key = self.network.greedy(outputs), state.key
+        action, key = self.network.head.greedy(outputs), state.key
         if self.epsilon:
             key, action_key = jax.random.split(key)
             action = randomize(action, self.spec.num_actions, self.epsilon, action_key)
-        return PolicyState(ring, memory, key), Decision(action, outputs, observation)
+        return PolicyState(ring, memory, key), Decision(action, self.network.head.q_values(outputs), observation)

@@ -25,12 +25,13 @@ def resolve(config: Config) -> tuple[Config, Spec]:
         frame_skip=4 if env.atari else 1,
         sticky_actions=env.sticky_actions,
         clip_rewards=env.atari,
-        dueling=config.head == "q",
+        dueling=config.head != "naf",
     )
     spec = _probe(config, env.atari)
     config = _fill(config, frame_stack=4 if spec.is_picture else 1, network="nature" if spec.is_picture else "mlp")
     _check_actions(config, spec)
     _check_network(config, spec)
+    _check_loss(config)
     return _fit_replay(config, spec), spec
 
 
@@ -65,6 +66,7 @@ def _check_actions(config: Config, spec: Spec) -> None:
     _refuse(bool(config.action_values), "--head=naf and --action_values exclude each other; drop one.")
     _refuse(bool(spec.num_actions), f"--head=naf needs continuous actions, and those of {config.env} are discrete.")
     _refuse(bool(config.dueling), "--head=naf has its own value and advantage; drop --dueling.")
+    _refuse(config.munchausen > 0, "--head=naf has no policy over a list of actions; drop --munchausen.")
     _refuse(config.eval_epsilon > 0, "--head=naf has no random actions to evaluate with; drop --eval_epsilon.")
     _refuse(
         not all(map(math.isfinite, spec.action_low + spec.action_high)),
@@ -78,15 +80,29 @@ def _check_network(config: Config, spec: Spec) -> None:
         f"--core={config.core} learns from sequences; use --replay=episodic or --replay=prioritized_episodic.",
     )
     if config.network not in build.CONVOLUTIONAL:
+        _refuse(config.motion_gain > 0, "--motion_gain is for convolutions; drop it with --network=mlp.")
         return
+    _refuse(config.motion_gain > 0 and config.frames < 2, "--motion_gain needs a --frame_stack of at least 2.")
     _refuse(not spec.is_picture, f"--network={config.network} needs pictures; use --network=mlp for {config.env}.")
     smallest = 1
     for _, size, stride in reversed(build.CONVOLUTIONAL[config.network].convolutions):
         smallest = (smallest - 1) * stride + size
     _refuse(
-        config.padding == "valid" and config.frame_size < smallest,
+        build.torso(config, "cpu").padding == "VALID" and config.frame_size < smallest,
         f"--network={config.network} needs a --frame_size of at least {smallest}, not {config.frame_size}; "
         "or use --padding=same.",
+    )
+
+
+def _check_loss(config: Config) -> None:
+    _refuse(
+        config.head in ("c51", "quantile") and config.loss != "huber" and not config.loss_fn,
+        f"--head={config.head} has its own loss; drop --loss={config.loss}, or set it back to huber.",
+    )
+    _refuse(config.min_return >= config.max_return, "--min_return must be below --max_return.")
+    _refuse(
+        bool(config.loss_fn and (config.munchausen or config.advantage_learning)),
+        "--loss_fn makes its own target; set --munchausen=0 and --advantage_learning=0.",
     )
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
+
 Array = Any  # NumPy on the host, JAX on the device
 Tree = Any
 
@@ -65,3 +67,8 @@ class Batch(NamedTuple):
     inputs: Any  # Pairs or Sequences
     transitions: Transition  # [B, L]; L is 1 with Pairs
     mask: Array  # [B, L]: false past the end of the episode
+
+
+def named_leaves(tree: Tree, separator: str = "/") -> dict[str, Array]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves}

@@ -1,13 +1,13 @@
-"""Importing the user's own environments and reward functions."""
+"""Importing the user's own environments, rewards and losses."""
 
 import functools
 import importlib
 import runpy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dqn_jax.errors import InputError
+from dqn_jax.errors import InputError, suggestion
 
 
 def load(source: str, flag: str) -> Mapping[str, Any]:
@@ -19,6 +19,18 @@ def load(source: str, flag: str) -> Mapping[str, Any]:
         return vars(importlib.import_module(source))
     except Exception as error:
         raise InputError(f"{flag}: cannot import {source}: {type(error).__name__}: {error}") from error
+
+
+def function(reference: str, flag: str) -> Callable[..., Any]:
+    """The function that `FILE.py:NAME` or `module:NAME` names."""
+    flag = f"{flag}={reference}"
+    source, _, name = reference.rpartition(":")
+    if not source:
+        raise InputError(f"{flag}: expected FILE.py:NAME or module:NAME.")
+    names = load(source, flag)
+    if not callable(names.get(name)):
+        raise InputError(f"{flag}: {source} has no function {name}.{suggestion(name, names)}")
+    return names[name]
 
 
 @functools.cache

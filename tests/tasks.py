@@ -72,6 +72,33 @@ class Aim(Constant):
         return np.ones(1, np.float32), 1 - float(np.sum((action - [0.5, -1]) ** 2)), True, False, {}
 
 
+class Gamble(Constant):
+    """One step. Action 0 pays 5, and action 1 pays 0 or 20."""
+
+    def step(self, action):
+        return np.ones(1, np.float32), 20.0 * self.np_random.integers(2) if action else 5.0, True, False, {}
+
+
+class Gated(Constant):
+    """Filmed games, which only evaluation plays, go on until the file $GATE exists."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__(terminates=True)
+        self.render_mode = render_mode
+
+    def step(self, action):
+        if self.render_mode and os.environ["GATE"] == "hang":
+            time.sleep(1000)
+        self.terminates = not self.render_mode or os.path.exists(os.environ["GATE"])
+        time.sleep(0 if self.terminates else 0.01)
+        return super().step(action)
+
+    def render(self):
+        return np.zeros((2, 2, 3), np.uint8)
+
+
 class Faulty(Constant):
     """At its 60th step in this process it does what $FAULT says, unless its seed is $FAULT_SPARES."""
 
@@ -116,6 +143,8 @@ gymnasium.register("SevenFour-v0", Constant, max_episode_steps=2, kwargs={"rewar
 gymnasium.register("Chain-v0", Chain, kwargs={"length": 3, "consolation": 0.5})
 gymnasium.register("Recall-v0", Recall)
 gymnasium.register("Aim-v0", Aim)
+gymnasium.register("Gamble-v0", Gamble)
+gymnasium.register("Gated-v0", Gated)
 gymnasium.register("Faulty-v0", Faulty, max_episode_steps=7)
 _TWO = spaces.Discrete(2)
 for _name, _observations, _actions in (

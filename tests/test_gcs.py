@@ -17,8 +17,9 @@ def gcs(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, nowhere = f"http://127.0.0.1:{port}", "127.0.0.1:9"
-    code = f"from gcp_storage_emulator.server import Server; Server('127.0.0.1', {port}, True, 'bucket').run()"
-    server = subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        [sys.executable, "-m", "bucket_server", str(port)], cwd=tmp_path, stderr=subprocess.DEVNULL
+    )
 
     def objects():
         try:
@@ -55,3 +56,15 @@ def test_a_run_in_a_bucket_is_stopped_resumed_evaluated_and_reported(gcs, tmp_pa
     assert "run/seed_0/.lock" not in objects()
     assert json.loads(finish(start("evaluate", "--run=gs://bucket/run/seed_0", env=env))[0])["step"] == 1200
     assert "| 1 | 1,200 |" in finish(start("report", f"--out={tmp_path}", "gs://bucket/run", env=env))[0]
+
+
+def test_the_emulator_takes_a_second_commit(gcs):
+    """Otherwise the test above would fail now and then."""
+    code = """
+import tensorstore
+for key in (b"a", b"b"):
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": "gs://bucket/db/"}).result()
+    store[key] = b"1"
+print(len(store.list().result()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | gcs[0], text=True) == "2\n"

@@ -2,12 +2,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dqn_jax import Config, build
-from dqn_jax.agent import exploration, heads, kernels
+from dqn_jax.agent import exploration, heads, kernels, noise
 from dqn_jax.agent.network import read_sequences
-from dqn_jax.structs import Sequences, Spec
+from dqn_jax.structs import Sequences, Spec, named_leaves
 
 ATARI = Spec((1, 84, 84), "uint8", 4)
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 4, 84, 84), dtype=np.uint8)
@@ -19,6 +20,7 @@ PIXELS = np.random.default_rng(0).integers(256, size=(2, 4, 84, 84), dtype=np.ui
         ({"network": "nature", "dueling": False}, 1_686_180),
         ({"network": "nature", "dueling": False, "padding": "same"}, 4_045_476),
         ({"network": "nips", "dueling": False}, 677_172),
+        ({"network": "impala", "dueling": False}, 97_744 + (11 * 11 * 32 + 1) * 256 + 257 * 4),
         ({"network": "classic", "dueling": True}, 8192 + 32_768 + 36_864 + 3136 * 1024 + 513 + 513 * 4),
     ],
 )
@@ -50,7 +52,60 @@ def test_a_network_equals_numpy(platform, tolerance):
     )
     q, _ = jax.jit(network.forward)(params, PIXELS, ())
     assert q.dtype == np.float32 and all(leaf.dtype == np.float32 for leaf in jax.tree.leaves(params))
-    np.testing.assert_allclose(q, value + advantage - advantage.mean(1, keepdims=True), atol=tolerance)
+    np.testing.assert_allclose(q[..., 0], value + advantage - advantage.mean(1, keepdims=True), atol=tolerance)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_the_impala_torso_equals_numpy(platform):
+    config, pixels = Config(network="impala", width=2, compute_dtype="float32"), PIXELS[:, :, :15, :15]
+    torso, random = build.torso(config, platform), np.random.default_rng(0)
+    shapes = jax.eval_shape(torso.init, jax.random.PRNGKey(0), pixels)["params"]
+    params = {name: random.normal(0, 0.05, leaf.shape).astype(leaf.dtype) for name, leaf in shapes.items()}
+
+    def views(x, pad, fill):
+        return sliding_window_view(np.pad(x, ((0, 0), pad, pad, (0, 0)), constant_values=fill), (3, 3), axis=(1, 2))
+
+    def convolve(name, x):
+        return np.einsum("bhwcij,ijco->bhwo", views(x, (1, 1), 0), params[f"{name}_kernel"]) + params[f"{name}_bias"]
+
+    x = pixels.transpose(0, 2, 3, 1) / 255
+    for stage in ("conv0", "conv1", "conv2"):
+        x = views(convolve(stage, x), (x.shape[1] % 2, 1), -np.inf)[:, ::2, ::2].max(axis=(4, 5))
+        for block in (f"{stage}_block0", f"{stage}_block1"):
+            x = x + convolve(f"{block}b", convolve(f"{block}a", x.clip(0)).clip(0))
+    assert x.shape == (2, 2, 2, 64)
+    expected = (x.clip(0).reshape(2, -1) @ params["dense0_weight"].T + params["dense0_bias"]).clip(0)
+    np.testing.assert_allclose(jax.jit(torso.apply)({"params": params}, pixels), expected, atol=1e-4)
+
+
+def test_motion_gain_equals_showing_the_changes_between_colour_frames():
+    plain, moving = (build.torso(Config(network="nips", frame_stack=3, motion_gain=gain), "cpu") for gain in (0, 5))
+    old, middle, new = frames = np.random.default_rng(0).random((3, 2, 3, 20, 20), np.float32)
+    changes = np.concatenate([5 * (middle - old), 5 * (new - middle), new], axis=1)
+    expected, params = jax.jit(plain.init_with_output)(jax.random.PRNGKey(0), changes)
+    np.testing.assert_allclose(jax.jit(moving.apply)(params, np.concatenate(frames, axis=1)), expected, atol=1e-4)
+
+
+def test_noise_is_factorised_gaussian_on_the_dense_layers_alone():
+    network = build.network(Config(network="nips", dueling=True, noisy=0.5), ATARI, "cpu")
+    params = jax.jit(network.initial_params)(jax.random.PRNGKey(0), PIXELS[:, :, :36, :36])
+    assert sorted(named_leaves(params["noise"])) == [
+        *("head/advantage/bias", "head/advantage/kernel", "head/value/bias", "head/value/kernel"),
+        *("torso/dense0_bias", "torso/dense0_weight"),
+    ]
+    draws = jax.jit(jax.vmap(noise.perturbed, (None, 0)))(params, jax.random.split(jax.random.PRNGKey(1), 100))
+    change = named_leaves(jax.tree.map(lambda drawn, mean: np.float64(drawn) - mean, draws, params))
+    assert not change["torso/conv0_kernel"].any()
+    for weight, bias in (
+        (change["torso/dense0_weight"], change["torso/dense0_bias"]),
+        (change["head/advantage/kernel"].swapaxes(1, 2), change["head/advantage/bias"]),
+    ):
+        sigma = 0.5 / np.sqrt(weight.shape[2])
+        outputs = bias / sigma
+        inputs = np.einsum("do,doi->di", outputs, weight / sigma) / (outputs**2).sum(1, keepdims=True)
+        np.testing.assert_allclose(weight, sigma * outputs[:, :, None] * inputs[:, None], atol=1e-6)
+        for factors in (inputs, outputs):
+            assert scipy.stats.kstest((factors * abs(factors)).ravel(), "norm").pvalue > 0.001
 
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
@@ -105,8 +160,8 @@ def test_epsilon_follows_its_points_and_sets_the_share_of_random_actions():
 def test_ornstein_uhlenbeck_noise_reverts_restarts_and_is_clipped():
     explorer = exploration.ornstein_uhlenbeck([-2], [2], sigma=0.2, theta=0.15)
     first = np.arange(40_000) % 2 == 0
-    actions, noise = explorer.act(explorer.init(40_000) + 1, jnp.ones((40_000, 1)), first, 0, jax.random.PRNGKey(0))
+    actions, drift = explorer.act(explorer.init(40_000) + 1, jnp.ones((40_000, 1)), first, 0, jax.random.PRNGKey(0))
     np.testing.assert_allclose(
-        [noise[first].mean(), noise[~first].mean(), noise[first].std()], [0, 0.85, 0.8], atol=0.02
+        [drift[first].mean(), drift[~first].mean(), drift[first].std()], [0, 0.85, 0.8], atol=0.02
     )
-    np.testing.assert_allclose(actions, np.clip(1 + noise, -2, 2))
+    np.testing.assert_allclose(actions, np.clip(1 + drift, -2, 2))

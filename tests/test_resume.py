@@ -94,13 +94,22 @@ def test_a_finished_run_is_left_alone_and_changes_are_refused(cartpole_run, tmp_
     assert dqn_jax.steps(run) == [200, 400, 600]
 
 
-def test_an_edited_reward_function_is_refused(tmp_path):
-    file = tmp_path / "reward.py"
-    config = tiny(tmp_path, reward_fn=f"{file}:reward")
-    file.write_text("def reward(step): return step.reward")
+@pytest.mark.parametrize(
+    ("flag", "code"),
+    [
+        ("reward_fn", "def mine(step): return 1 * step.reward"),
+        ("loss_fn", "def mine(head, e, t): return 1 * (t.r_t - head.value(e.online_tm1, t.a_tm1)) ** 2, t.r_t"),
+    ],
+)
+def test_an_edited_function_is_refused(tmp_path, flag, code):
+    file = tmp_path / "mine.py"
+    config = tiny(tmp_path, **{flag: f"{file}:mine"})
+    file.write_text(code)
     dqn_jax.train(config)
-    file.write_text("def reward(step): return 2 * step.reward")
-    with pytest.raises(InputError, match="--reward_fn"):
+    file.write_text(f"{code}  # a comment changes nothing")
+    dqn_jax.train(config)
+    file.write_text(code.replace("1 *", "2 *"))
+    with pytest.raises(InputError, match=f"values that --{flag} gives"):
         dqn_jax.train(dataclasses.replace(config, total_steps=900))
 
 
@@ -121,11 +130,11 @@ def test_retention_keeps_the_newest_the_best_and_the_users_files(cartpole_run, t
     assert (run / "checkpoints/200/notes.txt").exists() and len(list((run / "resume").iterdir())) == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_saves_and_a_second_writer_is_kept_out(tmp_path, number):
     run, flags = tmp_path / "seed_0", {"checkpoint_every": 0}
     process = start("main", *tiny_flags(".", **ENDLESS | flags), cwd=tmp_path)
-    wait_for((run / "checkpoints/600/params").exists, process)
+    wait_for(lambda: (run / "checkpoints/900/params").exists() and len(dqn_jax.table(run, "evals")), process)
     with pytest.raises(RunError, match="Another process"):
         dqn_jax.train(tiny(tmp_path, **ENDLESS | flags))
     assert dqn_jax.load(run, "best").q_values(np.zeros((1, 4))).shape == (1, 2)  # a live run
@@ -134,6 +143,29 @@ def test_a_signal_saves_and_a_second_writer_is_kept_out(tmp_path, number):
     assert f"at step {saved_step(run):,}" in err and saved_step(run) > 600
     finish_soon(run, **flags)
     assert dqn_jax.table(run, "evals").step.tolist()[:-1] == list(range(300, saved_step(run), 300))
+
+
+def test_an_endless_game_holds_up_neither_training_nor_a_save_and_is_played_again(tmp_path, monkeypatch):
+    run, gate = tmp_path / "seed_0", tmp_path / "gate"
+    flags = {"env": "tasks:Gated-v0", "eval_every": 200, "checkpoint_every": 300, "keep_checkpoints": 1}
+    flags |= {"total_steps": 1000, "eval_episodes": 1, "video_scale": 1}
+    monkeypatch.setenv("GATE", str(gate))
+    process = start("main", *tiny_flags(tmp_path, **flags))
+    wait_for((run / "checkpoints/1000/params").exists, process)
+    process.terminate()
+    finish(process, 128 + signal.SIGTERM)
+    assert dqn_jax.table(run, "evals").empty and dqn_jax.steps(run) == [200, 400, 600, 800, 1000]
+    gate.touch()
+    dqn_jax.train(tiny(tmp_path, **flags))
+    assert dqn_jax.table(run, "evals").step.tolist() == [200, 400, 600, 800, 1000] and dqn_jax.steps(run) == [1000]
+    assert_clean_logs(run)
+
+
+def test_an_environment_that_hangs_in_evaluation_ends_the_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("GATE", "hang")
+    with pytest.raises(RunError, match="did not answer"):
+        dqn_jax.train(tiny(tmp_path, env="tasks:Gated-v0", eval_every=200, video_scale=1, env_timeout=1))
+    assert saved_step(tmp_path / "seed_0") >= 200
 
 
 def test_a_kill_in_mid_save_falls_back_to_the_previous_save(tmp_path):

@@ -6,7 +6,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import saved_state, tiny
+from helpers import ROOT, saved_state, tiny
 
 import dqn_jax
 from dqn_jax import Config, build, cli, flagfiles, step
@@ -38,6 +38,32 @@ def test_each_replay_finds_the_known_q_values(tmp_path, replay):
     np.testing.assert_allclose(
         dqn_jax.load(run).q_values(np.eye(4)[:3]), [[0.5, 0.81], [0.5, 0.9], [0.5, 1]], rtol=0.05
     )
+
+
+@pytest.mark.parametrize("head", ["c51", "quantile"])
+def test_a_distributional_head_finds_the_known_distribution(tmp_path, head):
+    flags = {"head": head, "atoms": 21, "min_return": 0, "max_return": 20, "learning_rate": 0.03}
+    agent = dqn_jax.load(dqn_jax.train(tiny(tmp_path, env="tasks:Gamble-v0", **SETTLED | flags)))
+    returns, probabilities = (array[0] for array in agent.distribution([[1]]))
+    np.testing.assert_allclose(agent.q_values([[1]]), [[5, 10]], atol=1)
+    np.testing.assert_allclose(np.sum(probabilities * (abs(returns - 5) < 1), axis=1), [1, 0], atol=0.06)
+    np.testing.assert_allclose(np.sum(probabilities * (returns > 15), axis=1), [0, 0.5], atol=0.08)
+
+
+def test_noise_alone_explores_and_its_scales_are_learned(tmp_path):
+    """The first action pays at once, so an agent that never tries the other stays with it."""
+    run = dqn_jax.train(tiny(tmp_path, env="tasks:Chain-v0", noisy=1, **SETTLED | {"epsilon": 0}))
+    agent = dqn_jax.load(run)
+    assert set(dqn_jax.table(run, "episodes").score[:200]) == {0.5, 1}
+    assert agent.act(np.eye(4)[:3]).tolist() == [1, 1, 1]
+    assert abs(agent.params["noise"]["head"]["value"]["bias"]) < 0.1  # from 0.25
+
+
+def test_a_loss_from_outside_the_package_finds_its_own_fixed_point(tmp_path):
+    """The 0.6-expectile of an even chance of 0 or 20 is 12."""
+    flags = {"loss_fn": f"{ROOT}/experiments/expectile_loss.py:expectile", "learning_rate": 0.03}
+    agent = dqn_jax.load(dqn_jax.train(tiny(tmp_path, env="tasks:Gamble-v0", **SETTLED | flags)))
+    np.testing.assert_allclose(agent.q_values([[1]]), [[5, 12]], atol=0.8)
 
 
 def test_naf_finds_the_known_optimum(tmp_path):
@@ -109,14 +135,22 @@ def test_the_replay_is_updated_in_place(replay):
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-@pytest.mark.parametrize("flags", [[], ["--replay=prioritized_episodic", "--core=lstm", "--layer_norm"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--replay=prioritized_episodic", "--core=lstm", "--layer_norm"],
+        ["--flagfile=rainbow.flags"],
+        ["--flagfile=breakout_best.flags"],
+    ],
+)
 def test_the_step_lowers_for_accelerators(platform, flags):
     config, spec = resolve(cli.parse(["--flagfile=breakout.flags", *flags], "", Config).config())
     program = Program(config, spec, platform)
     text = jax.export.export(program.step, platforms=[platform])(
-        program.shapes, blank_timestep(spec, 64), 2
+        program.shapes, blank_timestep(spec, Cadence(config).group_size), 2
     ).mlir_module()
-    assert "stablehlo.convolution" in text and "bf16" in text and "1000064x7056xui8" in text
+    assert "stablehlo.convolution" in text and "bf16" in text and f"{config.replay_capacity}x7056xui8" in text
     assert "optimization_barrier" not in text and "callback" not in text
 
 

@@ -10,6 +10,7 @@ from dqn_jax import Config, build
 from dqn_jax.structs import Batch, Pairs, Spec, Transition
 
 SPEC = Spec((3,), "float32", 4)
+KEY = jax.random.PRNGKey(0)
 
 
 def learner_of(**flags):
@@ -68,7 +69,7 @@ def test_loss_and_gradient_equal_numpys(double, dueling, loss, gap):
     base = expected(online)
     batch = Batch(Pairs(o_tm1, o_t), Transition(a[:, None], r[:, None], discount[:, None]), np.ones((32, 1), bool))
     differentiate = jax.jit(jax.value_and_grad(learner.batch_loss, (0, 1), has_aux=True))
-    (value, (errors, _)), (gradient, target_gradient) = differentiate(online, target, batch, weights)
+    (value, (errors, _)), (gradient, target_gradient) = differentiate(online, target, batch, weights, KEY)
     np.testing.assert_allclose(value, base, rtol=1e-5)
     np.testing.assert_allclose(errors, np.abs(y - q_tm1[rows, a]), atol=1e-4)
     jax.tree.map(lambda got, leaf: np.testing.assert_allclose(got, slope(leaf), atol=1e-4), gradient, online)

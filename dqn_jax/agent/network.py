@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from dqn_jax.agent import noise
 from dqn_jax.structs import Array, Pairs, Sequences, Tree
 
 
@@ -13,10 +14,16 @@ class Network(nn.Module):
     torso: nn.Module
     core: Any
     head: Any
+    noise_scale: float = 0
 
     def __call__(self, observations: Array, memory: Tree) -> tuple[Tree, Tree]:
         memory, features = self.core(memory, self.torso(observations))
         return self.head(features), memory
+
+    @nn.nowrap
+    def initial_params(self, key: Array, observations: Array) -> Tree:
+        params = self.init(key, observations, self.initial_memory(len(observations)))["params"]
+        return noise.with_scales(params, self.noise_scale)
 
     @nn.nowrap
     def forward(self, params: Tree, observations: Array, memory: Tree) -> tuple[Tree, Tree]:
@@ -31,10 +38,6 @@ class Network(nn.Module):
     @nn.nowrap
     def initial_memory(self, size: int) -> Tree:
         return self.core.initialize_carry(jax.random.PRNGKey(0), (size, 1))
-
-    @nn.nowrap
-    def greedy(self, outputs: Tree) -> Array:
-        return self.head.greedy(outputs)
 
 
 def reset_memory(memory: Tree, first: Array) -> Tree:

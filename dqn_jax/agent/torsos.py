@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 
 from dqn_jax.agent.kernels import STOCK, Kernels
 from dqn_jax.structs import Array
@@ -16,12 +17,32 @@ class Architecture(NamedTuple):
     bias: bool = True
     init: Callable[..., Array] = nn.initializers.lecun_normal()
     split_streams: bool = False  # a dueling head gives each stream half of the features
+    residual_blocks: int = 0  # after each convolution, behind a max pool
+
+    def widened(self, factor: int) -> "Architecture":
+        convolutions = tuple((factor * features, size, stride) for features, size, stride in self.convolutions)
+        return self._replace(convolutions=convolutions, dense=tuple(factor * features for features in self.dense))
 
 
 NATURE = Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,))
 NIPS = Architecture(((16, 8, 4), (32, 4, 2)), (256,))
 # Its last layer, a 7 × 7 convolution of a 7 × 7 map, is a dense layer.
 CLASSIC = Architecture(NATURE.convolutions, (1024,), bias=False, init=nn.initializers.he_normal(), split_streams=True)
+IMPALA = Architecture(((16, 3, 1), (32, 3, 1), (32, 3, 1)), (256,), residual_blocks=2)
+
+
+class Motion(NamedTuple):
+    """Shows the first convolution gain × the change from each frame to the next, and then the newest frame."""
+
+    gain: float
+    frames: int
+
+    def fold_into(self, kernel: Array) -> Array:
+        """The kernel that has that effect on the plain stack, which spares a pass over the pixels."""
+        mixing = self.gain * (np.eye(self.frames, k=1) - np.eye(self.frames))
+        mixing[-1, -1] = 1
+        by_frame = kernel.reshape(*kernel.shape[:2], self.frames, 1, -1)
+        return jnp.sum(by_frame * mixing[:, :, None], axis=2).reshape(kernel.shape)
 
 
 class Torso(nn.Module):
@@ -32,33 +53,70 @@ class Torso(nn.Module):
     layer_norm: bool = False
     dtype: Any = jnp.float32
     kernels: Kernels = STOCK
+    motion: Motion | None = None
 
     @nn.compact
     def __call__(self, observations: Array) -> Array:
-        layers, x = self.architecture, observations
+        layers = self.architecture
         # Bytes are scaled to 0..1 through the first layer's weights, which spares a pass over the pixels.
         scale = 1 / 255 if observations.dtype == jnp.uint8 else 1
-        if layers.convolutions:
-            x = jnp.stack(jnp.unstack(x, axis=1), axis=-1)  # a transpose would be undone by XLA's choice of layout
-        for i, (features, size, stride) in enumerate(layers.convolutions):
-            kernel = self.param(f"conv{i}_kernel", layers.init, (size, size, x.shape[-1], features)) * scale
-            x = self.kernels.convolve(x, kernel.astype(self.dtype), stride, self.padding)
-            x, scale = self._activate(f"conv{i}", x), 1
-        x = x.reshape(len(x), -1).astype(self.dtype) * scale
+        x = self._feature_maps(observations, scale) if layers.convolutions else observations.astype(self.dtype) * scale
+        x = x.reshape(len(x), -1)
         for i, features in enumerate(layers.dense):
             # [outputs, inputs], which a CPU multiplies by in half the time.
             weight = self.param(f"dense{i}_weight", lambda *args: layers.init(*args).T, (x.shape[-1], features))
-            x = self._activate(f"dense{i}", self.kernels.multiply(x, weight.astype(self.dtype)))
+            x = self._biased(f"dense{i}", self.kernels.multiply(x, weight.astype(self.dtype)))
+            x = self._activate(f"dense{i}", x)
         return x.astype(jnp.float32)
 
     @nn.nowrap
-    def _activate(self, layer: str, x: Array) -> Array:
-        def vector(name: str, init: Callable[..., Array]) -> Array:
-            return self.param(f"{layer}_{name}", init, x.shape[-1]).astype(x.dtype)
+    def _feature_maps(self, observations: Array, scale: float) -> Array:
+        layers = self.architecture
+        x = jnp.stack(jnp.unstack(observations, axis=1), axis=-1)  # XLA's choice of layout would undo a transpose
+        for i, shape in enumerate(layers.convolutions):
+            name = f"conv{i}"
+            x = self._convolve(name, x, *shape, *((scale, self.motion) if i == 0 else ()))
+            if layers.residual_blocks:
+                x = nn.max_pool(x, (3, 3), (2, 2), "SAME")
+            for block in range(layers.residual_blocks):
+                x += self._residual(f"{name}_block{block}", x)
+            if not layers.residual_blocks or i == len(layers.convolutions) - 1:
+                x = self._activate(name, x)
+        return x
 
-        if self.architecture.bias:
-            x += vector("bias", nn.initializers.zeros)
+    @nn.nowrap
+    def _residual(self, block: str, x: Array) -> Array:
+        for name in (f"{block}a", f"{block}b"):
+            x = self._convolve(name, self._activate(name, x), x.shape[-1], 3, 1)
+        return x
+
+    @nn.nowrap
+    def _convolve(
+        self,
+        layer: str,
+        x: Array,
+        features: int,
+        size: int,
+        stride: int,
+        scale: float = 1,
+        motion: Motion | None = None,
+    ) -> Array:
+        kernel = self.param(f"{layer}_kernel", self.architecture.init, (size, size, x.shape[-1], features)) * scale
+        kernel = motion.fold_into(kernel) if motion else kernel
+        return self._biased(layer, self.kernels.convolve(x, kernel.astype(self.dtype), stride, self.padding))
+
+    @nn.nowrap
+    def _biased(self, layer: str, x: Array) -> Array:
+        return x + self._vector(f"{layer}_bias", nn.initializers.zeros, x) if self.architecture.bias else x
+
+    @nn.nowrap
+    def _activate(self, layer: str, x: Array) -> Array:
         if self.layer_norm:
             x = self.kernels.standardize(x)
-            x = x * vector("norm_scale", nn.initializers.ones) + vector("norm_offset", nn.initializers.zeros)
+            x *= self._vector(f"{layer}_norm_scale", nn.initializers.ones, x)
+            x += self._vector(f"{layer}_norm_offset", nn.initializers.zeros, x)
         return nn.relu(x).astype(self.dtype)
+
+    @nn.nowrap
+    def _vector(self, name: str, init: Callable[..., Array], like: Array) -> Array:
+        return self.param(name, init, like.shape[-1]).astype(like.dtype)

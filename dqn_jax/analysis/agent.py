@@ -27,6 +27,11 @@ class Streams(NamedTuple):
     advantages: Array  # [B, actions], with mean 0
 
 
+class Distribution(NamedTuple):
+    returns: Array  # [B, actions, atoms]
+    probabilities: Array  # the same shape
+
+
 def load(run: storage.Location, step: int | Literal["best"] | None = None) -> "Agent":
     """Loads the latest checkpoint, the one at `step`, or the best by evaluation. The run may be live or moved."""
     path = storage.locate(run)
@@ -67,16 +72,20 @@ class Agent:
         """[B, actions]; or [B] for the given actions, which a NAF agent needs."""
         if actions is not None:
             return self._map(_value, observations, np.asarray(actions))
-        if not self.spec.num_actions:
-            raise InputError("This agent's actions are continuous; call q_values(observations, actions).")
-        return self._map(_outputs, observations)
+        self._need_discrete_actions()
+        return self._map(_q_values, observations)
+
+    def distribution(self, observations: Array) -> Distribution:
+        """Each action's possible returns, with their probabilities. A plain head has one: Q."""
+        self._need_discrete_actions()
+        return Distribution(*self._map(_distribution, observations).swapaxes(0, 1))
 
     def act(self, observations: Array) -> Array:
         """The greedy actions: indices, or vectors for NAF."""
         return self._map(_greedy, observations)
 
     def streams(self, observations: Array) -> Streams:
-        """Q split into its mean and the rest. For a dueling head these are exactly V and A − mean A."""
+        """Q split into its mean and the rest. For a plain dueling head these are exactly V and A − mean A."""
         q = self.q_values(observations)
         value = q.mean(axis=1)
         return Streams(value, q - value[:, None])
@@ -105,6 +114,10 @@ class Agent:
         """A stateful policy for your own loop over `env`."""
         return playing.Player(self, env, seed, epsilon)
 
+    def _need_discrete_actions(self) -> None:
+        if not self.spec.num_actions:
+            raise InputError("This agent's actions are continuous; call q_values(observations, actions).")
+
     def _map(self, function: Callable[..., Array], observations: Array, *more: Array) -> Array:
         """Works in batches of a few sizes, so memory stays flat and compilations stay few."""
         inputs = (self._checked(observations), *more)
@@ -118,7 +131,7 @@ class Agent:
         return np.concatenate(results)
 
     def _checked(self, observations: Array) -> Array:
-        observations, shape = np.asarray(observations), self.spec.stacked_shape(self.config.frame_stack or 1)
+        observations, shape = np.asarray(observations), self.spec.stacked_shape(self.config.frames)
         if observations.shape[1:] != shape:
             raise InputError(
                 f"Expected a batch of observations [B, {str(shape)[1:-1].rstrip(',')}], not {observations.shape}."
@@ -137,14 +150,24 @@ def _outputs(network: Network, params: Tree, observations: Array) -> Tree:
 
 
 @_jit
+def _q_values(network: Network, params: Tree, observations: Array) -> Array:
+    return network.head.q_values(_outputs(network, params, observations))
+
+
+@_jit
+def _distribution(network: Network, params: Tree, observations: Array) -> Array:
+    return jnp.stack(network.head.distribution(_outputs(network, params, observations)), axis=1)
+
+
+@_jit
 def _greedy(network: Network, params: Tree, observations: Array) -> Array:
-    return network.greedy(_outputs(network, params, observations))
+    return network.head.greedy(_outputs(network, params, observations))
 
 
 @_jit
 def _value(network: Network, params: Tree, observations: Array, actions: Array) -> Array:
     outputs = _outputs(network, params, observations)
-    return network.head.value(outputs, actions.reshape(network.greedy(outputs).shape))
+    return network.head.value(outputs, actions.reshape(network.head.greedy(outputs).shape))
 
 
 @_jit

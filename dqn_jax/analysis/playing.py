@@ -51,12 +51,6 @@ def play(
     return envs, evaluation.play(_policy(agent, epsilon), agent.device_params, envs, episodes, seeds[0])
 
 
-def q_values_of(moment: evaluation.Moment) -> Array:
-    """Those of environment 0."""
-    outputs = moment.decision.outputs
-    return np.asarray(outputs.v)[:1] if isinstance(outputs, tuple) else np.asarray(outputs)[0]  # type: ignore[attr-defined]
-
-
 def rollout(agent: "Agent", seed: int, epsilon: float | None) -> Rollout:
     envs, moments = play(agent, 1, seed, epsilon, render=True)
     rows = [
@@ -65,7 +59,7 @@ def rollout(agent: "Agent", seed: int, epsilon: float | None) -> Rollout:
             np.asarray(m.decision.observation)[0],
             m.timestep.action[0],
             m.timestep.reward[0],
-            q_values_of(m),
+            np.asarray(m.decision.q_values)[0],
         )
         for m in moments
     ]

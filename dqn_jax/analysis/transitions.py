@@ -58,5 +58,5 @@ def _sample(save: epath.Path, config: Config, spec: Spec, count: int, seed: int)
 
     needed, places = np.unique(np.stack(pairs), return_inverse=True)
     frames = saves.open_array(save, "ring.slots.frame")[needed].read().result()
-    before, after = frames[places].reshape(2, count, *spec.stacked_shape(config.frame_stack or 1))
+    before, after = frames[places].reshape(2, count, *spec.stacked_shape(config.frames))
     return Transitions(before, transitions.a_tm1[:, 0], transitions.r_t[:, 0], transitions.discount_t[:, 0], after)

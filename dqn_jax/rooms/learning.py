@@ -4,12 +4,11 @@ import numpy as np
 
 from dqn_jax.errors import InputError
 from dqn_jax.rooms.matrix import Rooms
-from dqn_jax.structs import Array
 
 _RESTART_CHANCE = 0.1  # keeps walks out of corners of the map where they would be stuck for long
 
 
-def learn(rooms: Rooms, goal: int, discount: float, seed: int) -> Array:
+def learn(rooms: Rooms, goal: int, discount: float, seed: int) -> np.ndarray:
     """Returns Q, with NaN where there is no door. Walks restart in any room at the goal, until nothing changes."""
     doors, random = ~np.isnan(rooms.rewards), np.random.default_rng(seed)
     _check_reach(rooms, doors, goal)
@@ -27,7 +26,7 @@ def learn(rooms: Rooms, goal: int, discount: float, seed: int) -> Array:
         here = np.where(restart, random.choice(open_rooms, size=len(here)), there)
 
 
-def greedy_path(q: Array, start: int, goal: int) -> list[int]:
+def greedy_path(q: np.ndarray, start: int, goal: int) -> list[int]:
     """Ends at the goal, or at the first room that is entered twice."""
     path = [start]
     while path[-1] != goal and path.count(path[-1]) == 1:
@@ -35,7 +34,7 @@ def greedy_path(q: Array, start: int, goal: int) -> list[int]:
     return path
 
 
-def _check_reach(rooms: Rooms, doors: Array, goal: int) -> None:
+def _check_reach(rooms: Rooms, doors: np.ndarray, goal: int) -> None:
     reaches = np.arange(len(doors)) == goal
     for _ in doors:
         reaches |= doors @ reaches

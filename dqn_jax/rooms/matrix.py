@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dqn_jax.errors import InputError
-from dqn_jax.structs import Array
 
 MAX_ROOMS = 200
 
 
 class Rooms(NamedTuple):
     names: list[str]
-    rewards: Array
+    rewards: np.ndarray
 
 
 def six_rooms() -> Rooms:

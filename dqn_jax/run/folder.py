@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,12 @@ def reconcile(run: epath.Path, wanted: Manifest) -> Manifest:
     changes = [f"--{name}={now[name]} (it has {before[name] or 'none'})" for name in now if now[name] != before[name]]
     if not changes and wanted.spec != stored.spec:
         changes = [f"the spaces of --env ({wanted.spec}; it has {stored.spec})"]
-    if not changes and not np.allclose(wanted.reward_probe, stored.reward_probe, 1e-3, 1e-9, equal_nan=True):
-        changes = ["the rewards that --reward_fn gives"]
+    for flag, probes in (
+        ("--reward_fn", (wanted.reward_probe, stored.reward_probe)),
+        ("--loss_fn", (wanted.loss_probe, stored.loss_probe)),
+    ):
+        if not changes and not np.allclose(*probes, 1e-3, 1e-9, equal_nan=True):
+            changes = [f"the values that {flag} gives"]
     if changes:
         raise InputError(f"{run} holds a run that differs in {', '.join(changes)}. {_WAY_OUT.format(run=run)}")
 
@@ -77,7 +82,7 @@ class Folder:
         self.manifest.write(self.path)
         storage.write_whole(self.path / "config.flags", flagfiles.as_flagfile(self.manifest.config.texts()))
         self.logs = logs.Logs(self.path, progress["logs"])
-        self._best_at_save = logs.best_step(self.logs.evals())
+        self._note_save(progress)
         complete = checkpoints.steps(self.path)
         for step, entry in self._snapshots():
             if step <= progress["step"]:
@@ -104,14 +109,17 @@ class Folder:
         saves.write(self.path, state, progress | {"logs": self.logs.position()})
         self.manifest = dataclasses.replace(self.manifest, saved_step=progress["step"], finished=finished)
         self.manifest.write(self.path)
-        self._best_at_save = logs.best_step(self.logs.evals())
+        self._note_save(progress)
         self.prune()
 
-    def prune(self) -> None:
-        """Keeps the newest weights and GIFs, the best, and the best as of the save that a restart would go back to."""
+    def _note_save(self, progress: dict[str, Any]) -> None:
+        self._needed_on_restart = {logs.best_step(self.logs.evals()), *(step for step, _ in progress["evaluating"])}
+
+    def prune(self, in_use: Iterable[int] = ()) -> None:
+        """Keeps the newest weights and GIFs, the best, and those that a restart from the last save would need."""
         snapshots = self._snapshots()
         newest = sorted({step for step, _ in snapshots})[-self.manifest.config.keep_checkpoints :]
-        keep = {*newest, logs.best_step(self.logs.evals()), self._best_at_save}
+        keep = {*newest, logs.best_step(self.logs.evals()), *self._needed_on_restart, *in_use}
         for entry in (entry for step, entry in snapshots if step not in keep):
             if entry.suffix:
                 entry.unlink()

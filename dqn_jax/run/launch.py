@@ -12,12 +12,12 @@ from dqn_jax.config import Config
 from dqn_jax.console import gigabytes, say
 from dqn_jax.errors import InputError
 from dqn_jax.resolve import resolve
-from dqn_jax.run import checkpoints, devices, folder, manifest, storage
-from dqn_jax.run.program import Program, probe_reward
+from dqn_jax.run import checkpoints, devices, folder, manifest, probes, storage
+from dqn_jax.run.plan import Plan
+from dqn_jax.run.program import Program
 from dqn_jax.run.supervisor import Supervisor
-from dqn_jax.run.trainer import Plan
 from dqn_jax.run.video import Window
-from dqn_jax.structs import Tree
+from dqn_jax.structs import Tree, named_leaves
 
 _MANY_HOURS = 2
 
@@ -46,7 +46,7 @@ def train(config: Config) -> epath.Path | list[epath.Path]:
 def plan(config: Config) -> list[Plan]:
     """Checks the settings against the environment and against each seed's folder. Writes nothing."""
     config, spec = resolve(config)
-    reward_probe = probe_reward(config, spec)
+    probed = probes.reward(config, spec), probes.loss(config, spec)
 
     @functools.cache
     def program(anneal_steps: int) -> Program:  # seeds differ in nothing else that the step sees
@@ -56,7 +56,7 @@ def plan(config: Config) -> list[Plan]:
     plans = []
     for seed in config.seeds or (config.seed,):
         run = storage.run_path(config.workdir, seed)
-        wanted = manifest.Manifest(dataclasses.replace(config, seed=seed, seeds=()), spec, reward_probe, starts=[])
+        wanted = manifest.Manifest(dataclasses.replace(config, seed=seed, seeds=()), spec, *probed)
         found = folder.reconcile(run, wanted)
         compiled = program(found.config.anneal_steps)
         params = initial_params(config.init_from, compiled) if config.init_from and not found.saved_step else None
@@ -77,7 +77,7 @@ def _initial_params(source: str, program: Program) -> Tree:
     manifest.read(run)
     params = checkpoints.restore(run, checkpoints.choose(run, step))
     theirs, ours = (
-        {jax.tree_util.keystr(path, simple=True, separator="/"): x.shape for path, x in jax.tree.leaves_with_path(tree)}
+        {name: leaf.shape for name, leaf in named_leaves(tree).items()}
         for tree in (params, program.shapes.learner.params)
     )
     for name in sorted(theirs | ours):

@@ -12,12 +12,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from etils import epath
 
 from dqn_jax.run import storage
-from dqn_jax.structs import Tree
+from dqn_jax.structs import Tree, named_leaves
 
 FILES = {"metrics": "metrics.jsonl", "episodes": "episodes.csv", "evals": "evals.csv"}
 COLUMNS = {
@@ -90,8 +89,7 @@ class Logs:
         from tensorboardX.proto.event_pb2 import Event
 
         summaries = [summary.scalar(f"{section}/{k}", v) for k, v in row.items() if k != "step" and v is not None]
-        for path, weights in jax.tree.leaves_with_path(params):
-            name = jax.tree_util.keystr(path, simple=True, separator="/")
+        for name, weights in named_leaves(params).items():
             summaries.append(summary.histogram(f"weights/{name}", np.asarray(weights, np.float64), 30))
         self._events += [Event(wall_time=time.time(), step=row["step"], summary=each) for each in summaries]
 

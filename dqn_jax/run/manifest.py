@@ -4,6 +4,7 @@ import dataclasses
 import importlib.metadata
 import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,9 @@ _PROTOCOL = (
 class Manifest:
     config: Config  # resolved
     spec: Spec
-    reward_probe: list[float]  # the learned rewards of fixed inputs, which show a changed --reward_fn
-    starts: list[dict[str, Any]]  # one record per process that trained the run
+    reward_probe: Sequence[float] = ()  # see probes.py
+    loss_probe: Sequence[float] = ()
+    starts: Sequence[dict[str, Any]] = ()  # one record per process that trained the run
     saved_step: int = 0
     finished: bool = False
 

@@ -5,12 +5,10 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from dqn_jax import build, step
 from dqn_jax.config import Config
 from dqn_jax.envs.group import blank_timestep
-from dqn_jax.errors import InputError
 from dqn_jax.structs import Array, Spec, Tree
 
 _DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
@@ -44,24 +42,3 @@ def size_in_bytes(tree: Tree) -> int:
 @jax.jit
 def is_finite(tree: Tree) -> Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree) if leaf.dtype.kind == "f"]).all()
-
-
-def probe_reward(config: Config, spec: Spec) -> list[float]:
-    """The learned rewards of fixed random timesteps. Also finds a faulty --reward_fn before anything is written."""
-    if not config.reward_fn:
-        return []
-    reward, random = build.reward(config), np.random.RandomState(0)  # RandomState's stream is frozen for good
-
-    def scramble(blank: Array) -> Array:
-        return random.randint(256 if blank.dtype == np.uint8 else 3, size=blank.shape).astype(blank.dtype)
-
-    blank = blank_timestep(spec, 64)
-    timestep = jax.tree.map(scramble, blank)
-    try:
-        return jax.jit(reward)(timestep._replace(first=blank.first, reward=timestep.reward - 1)).tolist()
-    except Exception as error:
-        fields = ", ".join(["reward", "action", "terminated", "observation", *blank.extras])
-        raise InputError(
-            f"--reward_fn={config.reward_fn} failed: {type(error).__name__}: {str(error).splitlines()[0]}\n"
-            f"It must be a pure JAX function (jnp.where in place of `if`) of one argument with the fields {fields}."
-        ) from error

@@ -19,7 +19,7 @@ from etils import epath
 from dqn_jax.errors import RunError
 from dqn_jax.run import checkpoints, storage
 from dqn_jax.step import State
-from dqn_jax.structs import Array
+from dqn_jax.structs import Array, named_leaves
 
 _CHUNK_BYTES = 2**21
 _CHUNKS_PER_PIECE = 32
@@ -39,7 +39,7 @@ def write(run: epath.Path, state: State, progress: dict[str, Any]) -> None:
     discard_others(run)
     save = run / "resume" / str(max(storage.numbered(run / "resume"), default=0) + 1)
     try:
-        leaves = _named(state)
+        leaves = named_leaves(state, ".")
         checkpoints.save_tree(save / "state", {name: leaf for name, leaf in leaves.items() if not _in_ring(name)})
         for name in filter(_in_ring, leaves):
             _write_array(save, name, leaves[name], progress["step"])
@@ -63,7 +63,7 @@ def restore(save: epath.Path, fresh: State) -> State:
         stored = checkpoints.restore_tree(save / "state")
         leaves = [
             _read_array(save, name, leaf) if _in_ring(name) else jnp.array(stored[name], leaf.dtype)
-            for name, leaf in _named(fresh).items()
+            for name, leaf in named_leaves(fresh, ".").items()
         ]
     except (OSError, ValueError) as error:
         raise RunError(
@@ -87,10 +87,6 @@ def open_array(save: epath.Path, name: str, **options: Any) -> Any:
 
 def _is_complete(save: epath.Path) -> bool:
     return (save / _MARKER).exists()
-
-
-def _named(state: State) -> dict[str, Array]:
-    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(state)}
 
 
 def _in_ring(name: str) -> bool:

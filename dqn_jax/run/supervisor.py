@@ -14,13 +14,11 @@ import jax
 from dqn_jax.console import say
 from dqn_jax.errors import InputError, Interrupted, RunError
 from dqn_jax.run import devices
+from dqn_jax.run.plan import Plan
 from dqn_jax.run.progress import Progress
-from dqn_jax.run.trainer import Plan, Trainer
+from dqn_jax.run.trainer import Trainer
 from dqn_jax.run.video import Window
-from dqn_jax.run.watch import Abandoned
-
-_TICK = 0.05
-_PATIENCE_AFTER_SIGNAL = 3.0  # a spot machine's notice is short
+from dqn_jax.run.watch import PATIENCE_WHEN_STOPPING, TICK, Abandoned
 
 
 class Supervisor:
@@ -40,7 +38,7 @@ class Supervisor:
                 if self._waiting and self._free and not self._stop.is_set():
                     self._start(self._waiting.popleft(), self._free.popleft())
                     continue
-                time.sleep(_TICK)
+                time.sleep(TICK)
                 self._reap()
                 scores = [score for each in self._trainers if (score := each.mean_of_recent()) is not None]
                 progress.show(self._done(), statistics.fmean(scores) if scores else None)
@@ -79,12 +77,12 @@ class Supervisor:
 
     def _reap(self) -> None:
         for trainer, thread in list(self._running.items()):
-            patience = _PATIENCE_AFTER_SIGNAL if self._stop.is_set() else trainer.config.env_timeout
-            if trainer.watch.give_up(_TICK, patience):
+            patience = PATIENCE_WHEN_STOPPING if self._stop.is_set() else trainer.config.env_timeout
+            trainer.evaluator.watch.give_up(trainer.config.env_timeout)  # the trainer raises this failure itself
+            if failure := trainer.watch.give_up(patience):
                 trainer.rescue()
                 trainer.close()
-                message = f"An environment did not answer for {patience:g} s. If it is just slow, raise --env_timeout."
-                self._fail(trainer, RunError(message))
+                self._fail(trainer, failure)
             elif thread.is_alive():
                 continue
             del self._running[trainer]

@@ -7,38 +7,29 @@ import math
 import statistics
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from etils import epath
 
-from dqn_jax import build
 from dqn_jax.agent.update import Totals
 from dqn_jax.cadence import Cadence, is_due
 from dqn_jax.console import say
 from dqn_jax.envs.group import Group
 from dqn_jax.errors import RunError
-from dqn_jax.run import evaluation, manifest, saves
+from dqn_jax.run import manifest, saves
+from dqn_jax.run.evaluator import Evaluator, Request
 from dqn_jax.run.folder import Folder
-from dqn_jax.run.games import Game, Scorekeeper
-from dqn_jax.run.program import Program, is_finite
+from dqn_jax.run.games import Scorekeeper
+from dqn_jax.run.plan import Plan
+from dqn_jax.run.program import is_finite
 from dqn_jax.run.seeding import Purpose, env_seeds
-from dqn_jax.run.video import Gif
 from dqn_jax.run.watch import Watch
-from dqn_jax.structs import Array, Tree
+from dqn_jax.structs import Array
 
 _CALLS_PER_LOSS_CHECK = 64
-START: dict[str, Any] = {"step": 0, "seconds": 0.0, "logged": (0, 0.0), "recent": [], "logs": {}}
-
-
-class Plan(NamedTuple):
-    """One seed's run, checked and ready to start."""
-
-    path: epath.Path
-    manifest: manifest.Manifest
-    program: Program
-    initial_params: Tree | None
+_MOST_PENDING_EVALUATIONS = 8  # their checkpoints are exempt from retention
+START: dict[str, Any] = {"step": 0, "seconds": 0.0, "logged": (0, 0.0), "recent": [], "evaluating": [], "logs": {}}
 
 
 class _Stopped(Exception):
@@ -50,6 +41,7 @@ class Trainer:
         self.plan, self.device, self._stop = plan, device, stop
         self._threads = plan.manifest.config.env_threads or threads
         self.config, self.watch = plan.manifest.config, Watch()
+        self.evaluator = Evaluator(plan, device, self._threads)
         self.step, self.finished = plan.manifest.saved_step, False
         self.screen: Array | None = None  # for --render; the window takes it and leaves None
         self.recent: collections.deque[tuple[float, float]] = collections.deque(maxlen=100)  # score, learned reward
@@ -63,6 +55,7 @@ class Trainer:
             try:
                 self._folder = Folder(self.plan.path, self.plan.manifest)
                 self._cleanup.callback(self._folder.close)
+                self._cleanup.callback(self.evaluator.close)
                 if not self._folder.manifest.finished:
                     self._loop(self._begin())
                 self.finished = True
@@ -93,7 +86,7 @@ class Trainer:
     def _begin(self) -> list[Group]:
         """Restores or initialises the state, and makes the environments."""
         save = saves.latest(self.plan.path)
-        progress = saves.read_progress(save) if save else START
+        progress = START | (saves.read_progress(save) if save else {})
         self._started = time.monotonic() - progress["seconds"]
         self.step, self._logged = progress["step"], progress["logged"]
         self.recent.extend(progress["recent"])
@@ -109,32 +102,34 @@ class Trainer:
         start = {"step": self.step, "device": self.device.device_kind, "env_seeds": seeds, **manifest.software()}
         self._folder.begin(progress, start)
         self._state, self._saved_step = state, self.step
-        self._evaluated = int(max((row["step"] for row in self._folder.logs.evals()), default=0))
-        batches = itertools.batched(seeds, self._cadence.group_size)
-        return [self._make_envs(batch, render=self.config.render and i == 0) for i, batch in enumerate(batches)]
-
-    def _make_envs(self, seeds: Any, **options: bool) -> Group:
-        atari = self.plan.manifest.spec.atari
-        return self.watch.make(build.environments, self.config, atari, seeds, threads=self._threads, **options)
+        self.evaluator.submit(Request(*each) for each in progress["evaluating"])
+        logged = (int(row["step"]) for row in self._folder.logs.evals())
+        self._evaluated = max([0, *logged, *self._pending_steps()])
+        return [
+            self.watch.make(self.plan.environments, batch, self._threads, render=self.config.render and i == 0)
+            for i, batch in enumerate(itertools.batched(seeds, self._cadence.group_size))
+        ]
 
     def _loop(self, groups: list[Group]) -> None:
         config, logs = self.config, self._folder.logs
-        good_enough = bool(config.eval_every) and config.is_good_enough([row["mean"] for row in logs.evals()])
+        # The step at which a run stops must not depend on how fast its evaluations are.
+        backlog = _MOST_PENDING_EVALUATIONS if config.stop_at_score is None else 0
+        self._good_enough = bool(config.eval_every) and config.is_good_enough([row["mean"] for row in logs.evals()])
         turns = itertools.cycle([(envs, Scorekeeper(envs.size)) for envs in groups])
         for calls, (envs, scorekeeper) in enumerate(turns):
-            # Duties come first, so that a resumed run makes up for an evaluation that was cut short.
             if calls % _CALLS_PER_LOSS_CHECK == 0 and not math.isfinite(self._state.totals.loss):
                 self._check_finite()
             if is_due(config.log_every, self._logged[0], self.step):
                 self._log()
             if is_due(config.eval_every, self._evaluated, self.step):
-                good_enough = config.is_good_enough([self._evaluate()])
-            if is_due(config.checkpoint_every, self._saved_step or 0, self.step) and self.step < config.total_steps:
+                self._request_evaluation()
+            self._record_evaluations(backlog)
+            if self.step >= config.total_steps or self._good_enough:
+                break
+            if is_due(config.checkpoint_every, self._saved_step or 0, self.step):
                 self._save(finished=False)
             if logs.is_stale():
                 self._folder.flush()
-            if self.step >= config.total_steps or good_enough:
-                break
             self._stop_if_asked()
 
             # While the device takes this group's step, the other group's emulators run.
@@ -152,7 +147,8 @@ class Trainer:
         if self._logged[0] < self.step:
             self._log()
         if config.eval_every and self._evaluated < self.step:
-            self._evaluate()
+            self._request_evaluation()
+        self._record_evaluations(backlog=0)
         self._save(finished=True)
         for envs in groups:
             envs.close()
@@ -197,36 +193,36 @@ class Trainer:
         self._folder.logs.plot("train", row, self._state.learner.params)
         self._state, self._logged = self._state._replace(totals=Totals.zeros()), (self.step, seconds)
 
-    def _evaluate(self) -> float:
+    def _request_evaluation(self) -> None:
         self._check_finite()
-        config, params = self.config, self._state.learner.params
-        gif, size = Gif(config.video_scale), min(config.eval_episodes, evaluation.MAX_ENVS)
-        games: list[Game] = []
-        while not games or sum(game.length for game in games) < config.eval_min_steps:
-            seeds = env_seeds(config.seed, Purpose.EVALUATION, self.step, len(games) + size)[-size:]
-            filming = config.video_scale > 0 and not games
-            envs = self._make_envs(seeds, evaluation=True, render=filming)
-            for moment in evaluation.play(self._program.policy, params, envs, config.eval_episodes, seeds[0]):
-                self._stop_if_asked()
-                if filming:
-                    filming = gif.add(envs.render(), is_last=moment.timestep.last[0])
-                games += moment.ended
-        row = evaluation.summarize(self.step, self._seconds(), games)
-        self._folder.save_weights(self.step, params)
-        if len(gif):
-            self._folder.save_video(self.step, gif.encode())
-        self._folder.logs.add("evals", row)
-        self._folder.logs.plot("evaluation", row)
+        self._folder.save_weights(self.step, self._state.learner.params)
+        self.evaluator.submit([Request(self.step, self._seconds())])
         self._evaluated = self.step
-        self._folder.flush()
-        self._folder.prune()
-        say(f"seed {config.seed}  step {self.step:,}  evaluation {row['mean']:.4g} over {len(games)} games")
-        return row["mean"]
+
+    def _record_evaluations(self, backlog: int) -> None:
+        """Records those that have ended, and waits while more than `backlog` have not."""
+        while (result := self.evaluator.take(behind := len(self.evaluator.pending) > backlog)) or behind:
+            if not result:
+                self._stop_if_asked()
+                continue
+            row = result.row
+            if result.gif:
+                self._folder.save_video(row["step"], result.gif)
+            self._folder.logs.add("evals", row)
+            self._folder.logs.plot("evaluation", row)
+            self._folder.flush()
+            self._folder.prune(self._pending_steps())
+            self._good_enough |= self.config.is_good_enough([row["mean"]])
+            mean = f"{row['mean']:.4g} over {row['episodes']} games"
+            say(f"seed {self.config.seed}  step {row['step']:,}  evaluation {mean}")
+
+    def _pending_steps(self) -> list[int]:
+        return [request.step for request in self.evaluator.pending]
 
     def _save(self, finished: bool) -> None:
         if self.step == 0:
             return
         self._check_finite()
         progress = {"step": self.step, "seconds": self._seconds(), "logged": self._logged, "recent": list(self.recent)}
-        self._folder.save_state(self._state, progress, finished)
+        self._folder.save_state(self._state, progress | {"evaluating": list(self.evaluator.pending)}, finished)
         self._saved_step = self.step

@@ -32,7 +32,7 @@ class Gif:
         size = (max(1, round(picture.width * self._scale)), max(1, round(picture.height * self._scale)))
         picture = picture.resize(size, Image.Resampling.NEAREST if self._scale >= 1 else Image.Resampling.BOX)
         if q_values is not None:
-            picture = beside_q_values(picture, q_values)
+            picture = beside_q_values(picture, np.asarray(q_values))
         self._frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
         return not is_last and len(self) * picture.width * picture.height < _MAX_PIXELS
 

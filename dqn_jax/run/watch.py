@@ -6,6 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from dqn_jax.envs.group import Group
+from dqn_jax.errors import RunError
+
+TICK = 0.05
+PATIENCE_WHEN_STOPPING = 3.0  # a spot machine's notice is short
 
 
 class Abandoned(BaseException):
@@ -13,12 +17,12 @@ class Abandoned(BaseException):
 
 
 class Watch:
-    """The training thread calls its environments through this; the supervising thread calls `give_up`."""
+    """A thread calls its environments through this; the supervising thread calls `give_up`."""
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._waited: float | None = None  # None outside a call
-        self._abandoned = False
+        self.failure: RunError | None = None
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._waited = 0.0
@@ -27,7 +31,7 @@ class Watch:
         finally:
             with self._mutex:
                 self._waited = None
-                if self._abandoned:
+                if self.failure:
                     raise Abandoned
 
     def make(self, make_group: Callable[..., Group], *args: Any, **kwargs: Any) -> Group:
@@ -37,13 +41,16 @@ class Watch:
             setattr(group, name, functools.partial(self.call, getattr(group, name)))
         return group
 
-    def give_up(self, tick: float, patience: float) -> bool:
-        """Counts `tick` seconds against the call in progress; ticks and not the clock, as a process may be suspended.
+    def give_up(self, patience: float) -> RunError | None:
+        """Counts a tick against the call in progress; ticks and not the clock, as a process may be suspended.
 
-        After True, the training thread never touches its run again.
+        Once this returns a failure, the watched thread never touches its run again.
         """
         with self._mutex:
-            if self._waited is not None:
-                self._waited += tick
-                self._abandoned = self._waited > patience
-            return self._abandoned
+            if self._waited is not None and not self.failure:
+                self._waited += TICK
+                if self._waited > patience:
+                    self.failure = RunError(
+                        f"An environment did not answer for {patience:g} s. If it is just slow, raise --env_timeout."
+                    )
+            return self.failure

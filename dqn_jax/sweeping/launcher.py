@@ -10,7 +10,7 @@ from etils import epath
 from dqn_jax.config import Config
 from dqn_jax.errors import RunError
 from dqn_jax.run import launch, logs, manifest, storage
-from dqn_jax.run.trainer import Plan
+from dqn_jax.run.plan import Plan
 
 
 def sweep(root: str, settings: Mapping[str, Config], execute: Callable[[Sequence[Config], str], None]) -> None:
