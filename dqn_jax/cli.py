@@ -1,13 +1,16 @@
 """What the commands share: absl flags derived from settings, grouped help, and exit statuses."""
 
+import contextlib
 import dataclasses
 import itertools
+import os
 import signal
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
+import platformdirs
 from absl import flags
 
 from dqn_jax import flagfiles, parsers
@@ -62,6 +65,7 @@ def parse(arguments: Sequence[str], usage: str, *settings: type[Settings], posit
 
 def run(command: Callable[[Sequence[str]], None]) -> NoReturn:
     """Runs a command on the process's arguments, and exits with the status that its outcome calls for."""
+    _cache_compilations()
     try:
         command(sys.argv[1:])
     except (InputError, RunError) as error:
@@ -71,6 +75,15 @@ def run(command: Callable[[Sequence[str]], None]) -> NoReturn:
         say("Interrupted.")
         sys.exit(128 + (error.signal_number if isinstance(error, Interrupted) else signal.SIGINT))
     sys.exit(0)
+
+
+def _cache_compilations() -> None:
+    """JAX reads these when it is imported. Without a folder that can be made, each start compiles anew."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with contextlib.suppress(OSError):
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("dqn_jax", ensure_exists=True)
+            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+            os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def _definer(field: dataclasses.Field) -> Callable[..., Any]:

@@ -9,15 +9,17 @@ from pathlib import Path
 from dqn_jax.errors import InputError, suggestion
 
 _PACKAGE = Path(__file__).parent
-# A wheel holds a copy of experiments/*.flags; a clone has the originals.
+# A wheel holds a copy of the presets and examples in experiments/; a clone has the originals.
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "experiments"
 
 # shlex's own comments would also cut `run#1` short.
 _QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)(?:#|//).*""")
 
 
-def preset_names() -> list[str]:
-    return sorted(file.name for file in PRESETS.glob("*.flags"))
+def presets() -> dict[str, str]:
+    """Each preset's name, and the comment on its first line."""
+    files = sorted(PRESETS.glob("*.flags"))
+    return {file.name: file.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ") for file in files}
 
 
 def expand(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -> tuple[list[str], str]:
@@ -33,7 +35,9 @@ def expand(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -> tuple[li
         file = _find(name if equals else next(remaining, ""), parents)
         if file in parents:
             raise InputError(f"Flagfiles include each other in a circle: {' -> '.join(map(str, (*parents, file)))}")
-        expanded += expand(list(_words(file)), (*parents, file))[0]
+        if not (words := list(_words(file))):
+            raise InputError(f"{file} holds no flags. Was it saved?")
+        expanded += expand(words, (*parents, file))[0]
         stem = file.stem
     return expanded, stem
 
@@ -47,7 +51,7 @@ def _find(name: str, parents: tuple[Path, ...]) -> Path:
         file = folder / os.path.expanduser(name)
         if file.is_file():
             return file.resolve()
-    hint = suggestion(name, preset_names()) or f" The presets are {', '.join(preset_names())}."
+    hint = suggestion(name, presets()) or f" The presets are {', '.join(presets())}."
     raise InputError(f"--flagfile={name}: no such file.{hint}")
 
 

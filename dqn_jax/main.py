@@ -3,15 +3,28 @@
 Usage: python -m dqn_jax.main --flagfile=breakout.flags [--flag=value ...]
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 import dqn_jax
 from dqn_jax import cli, flagfiles
+from dqn_jax.parsers import boolean
+from dqn_jax.settings import Settings, group
+
+_flag = group("Presets")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    list_presets: bool = _flag(False, boolean, "Print the shipped flagfiles, and stop.")
 
 
 def main(arguments: Sequence[str]) -> None:
-    usage = f"{__doc__}\nPresets: {', '.join(flagfiles.preset_names())}"
-    config = cli.parse(arguments, usage, dqn_jax.Config).config()
+    line = cli.parse(arguments, __doc__, Options, dqn_jax.Config)
+    if line.read(Options).list_presets:
+        print(*(f"{name:<24}{summary}" for name, summary in flagfiles.presets().items()), sep="\n")
+        return
+    config = line.config()
     runs = dqn_jax.train(config)
     if not config.dry_run:
         print(*(runs if isinstance(runs, list) else [runs]), sep="\n")

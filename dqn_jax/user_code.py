@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_jax.errors import InputError, suggestion
+from dqn_jax.flagfiles import PRESETS
 
 
 def load(source: str, flag: str) -> Mapping[str, Any]:
@@ -15,6 +16,8 @@ def load(source: str, flag: str) -> Mapping[str, Any]:
     try:
         if source.endswith(".py"):
             file = Path(source).expanduser().resolve()
+            if not file.exists() and (PRESETS / source).is_file():  # a shipped example
+                file = PRESETS / source
             return _run_file(file, file.read_bytes())
         return vars(importlib.import_module(source))
     except Exception as error:

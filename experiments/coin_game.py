@@ -5,7 +5,7 @@ weights already know the way:
 
 python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/easy
 python -m dqn_jax.main --flagfile=coin.flags --workdir=runs/hard \\
-    --env=experiments/coin_game.py:CoinHard-v0 --init_from=runs/easy/seed_0 --epsilon=0.1
+    --env=coin_game.py:CoinHard-v0 --init_from=runs/easy/seed_0 --epsilon=0.1
 """
 
 import gymnasium

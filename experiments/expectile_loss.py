@@ -1,6 +1,6 @@
 """A loss of your own: an optimistic double DQN, which weighs good surprises more than bad ones.
 
-python -m dqn_jax.main --flagfile=cartpole.flags --loss_fn=experiments/expectile_loss.py:expectile
+python -m dqn_jax.main --flagfile=cartpole.flags --loss_fn=expectile_loss.py:expectile
 """
 
 import jax

@@ -1,7 +1,7 @@
 """A reward of your own: keep the ball in play in Pong, and care nothing for who wins.
 
 python -m dqn_jax.main --flagfile=breakout.flags --env=Pong \\
-    --reward_fn=experiments/pong_rally.py:rally --workdir=runs/rally
+    --reward_fn=pong_rally.py:rally --workdir=runs/rally
 """
 
 import jax.numpy as jnp

@@ -3,13 +3,14 @@ import dataclasses
 
 import jax
 import numpy as np
+import psutil
 import pytest
 from gymnasium import spaces
 from helpers import ROOT, tiny
 
 import dqn_jax
 from dqn_jax import Config, InputError, build
-from dqn_jax.envs import actions, names, observations
+from dqn_jax.envs import actions, atari, names, observations
 from dqn_jax.resolve import resolve
 from dqn_jax.run.games import Scorekeeper
 from dqn_jax.run.seeding import Purpose, env_seeds
@@ -72,11 +73,26 @@ def test_a_game_of_breakout(backend):
     )
 
 
-def test_both_backends_show_the_same_breakout():
+@pytest.mark.parametrize("game", ["Breakout", "AirRaid"])
+def test_both_backends_show_the_same_pictures(game):
+    """AirRaid's screen has 250 rows."""
     ours, theirs = (
-        play(20, lambda t: 2 + t // 5 % 2, env_backend=name, noop_max=1) for name in ("envpool", "gymnasium")
+        play(20, lambda t: 2 + t // 5 % 2, env=game, env_backend=name, noop_max=1) for name in ("envpool", "gymnasium")
     )
     assert np.abs(ours.observation.astype(int) - theirs.observation).max() <= 1
+
+
+def test_odd_games_are_known_for_what_they_are():
+    assert [atari.has_fire(game) for game in ("Breakout", "Freeway", "Backgammon")] == [True, False, False]
+    assert resolve(Config(env="TicTacToe3d", env_backend="gymnasium"))[1].frame_shape == (1, 84, 84)
+
+
+def test_closing_ends_the_emulators_threads():
+    envs = build.environments(resolve(Config(env="CartPole-v1"))[0], False, range(8), threads=8)
+    envs.recv()
+    before = psutil.Process().num_threads()
+    envs.close()
+    assert psutil.Process().num_threads() <= before - 8
 
 
 def test_the_classic_crop_takes_the_nearest_pixels():
@@ -157,6 +173,13 @@ def test_other_spaces_train_and_play(tmp_path, flags):
         ({"reward_fn": "tasks:first_action_pay"}, "Did you mean first_action_pays"),
         ({"reward_fn": "numpy:size"}, "one reward per environment"),
         ({"reward_fn": f"{ROOT}/experiments/pong_rally.py:rally"}, "ram"),
+        ({"loss_fn": "tasks:first_action_pays"}, r"function .* of \(head, estimates, transition\)"),
+        ({"loss_fn": "expectile_loss.py:expectile", "munchausen": 0.9}, "--munchausen=0"),
+        ({"head": "c51", "loss": "squared"}, "its own loss"),
+        ({"head": "c51", "min_return": 10}, "below --max_return"),
+        ({"env": "Pendulum-v1", "head": "naf", "munchausen": 0.9}, "drop --munchausen"),
+        ({"motion_gain": 8}, "for convolutions"),
+        ({"env": "Pong", "motion_gain": 8, "frame_stack": 1}, "--frame_stack of at least 2"),
         ({"init_from": "nowhere"}, "not a run"),
     ],
 )

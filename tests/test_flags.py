@@ -1,4 +1,3 @@
-import ast
 import dataclasses
 import subprocess
 import sys
@@ -6,7 +5,7 @@ import sys
 import pytest
 from helpers import ROOT, finish, start
 
-from dqn_jax import Config, InputError, cli
+from dqn_jax import Config, InputError, cli, main
 
 CLEAN = Config(total_steps=1_000_000, double=False, network="nips", workdir="my runs#1", epsilon="0:1,100:0.5")
 
@@ -63,6 +62,7 @@ def test_flagfiles_are_found_here_then_beside_then_among_presets(tmp_path, monke
         ("--seeds=7-0", "0-7"),
         ("--workdir\n--seed=1", "value is missing"),
         ("--workdir='a", "line 1"),
+        ("", "holds no flags"),
         ("--flagfile=a.flags", "circle"),
         ("--flagfile=brekout.flags", "Did you mean breakout.flags"),
     ],
@@ -100,7 +100,8 @@ def test_help_shows_every_flag_in_groups_without_importing_jax():
     assert done.returncode == 0 and " jax\n" not in done.stderr
 
 
-def test_the_step_knows_no_variant():
-
-    tree = ast.parse((ROOT / "dqn_jax/step.py").read_text())
-    assert not [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.IfExp | ast.Match)]
+def test_the_presets_are_listed_with_what_they_are(capsys):
+    main.main(["--list_presets"])
+    lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert sorted(lines) == sorted(file.name for file in (ROOT / "experiments").glob("*.flags"))
+    assert all(summary.endswith(".") and not summary.startswith("-") for summary in lines.values())

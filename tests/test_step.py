@@ -154,7 +154,7 @@ def test_the_step_lowers_for_accelerators(platform, flags):
     assert "optimization_barrier" not in text and "callback" not in text
 
 
-@pytest.mark.parametrize("preset", flagfiles.preset_names())
+@pytest.mark.parametrize("preset", flagfiles.presets())
 def test_each_preset_traces_and_keeps_the_states_types(preset):
     config, spec = resolve(cli.parse([f"--flagfile={preset}"], "", Config).config())
     program = Program(config, spec, "cpu")

@@ -44,6 +44,7 @@ def test_random_maps_match_value_iteration(seed):
     [
         "\ufeff;0;\r\n0;;100\r\n;;\r\n",
         "My rooms\n\n-1, 0, -1,,\n0, -1, 100,,\n-1, -1, -1,,\n,,,,\n",
+        "sep=;\nMy rooms, all three;;\n-1;0,0;-1\n0;-1;100,0\n-1;-1;-1\nSource: a map;;\n",
         "\t0\t1\t2\n0\t\t0\t\n1\t0\t\t100\n2\t\t\t\n",
         '"\N{MINUS SIGN}1","0.0","-1"\n"0","-1","1e2"\n"-1","-1","-1"',
     ],
@@ -64,7 +65,9 @@ def test_named_rooms_and_loops(capsys, tmp_path):
         ("0,-1,-1\n-1,-1,100\n-1,0,-1", "from room 0 to the goal"),
         ("0,0\n0,0", "no goal"),
         ("0,1,0\n0,5\n0,0,0", "line 2: 2 cells"),
-        ("0;1,5\n0;0", "line 1: '1,5'"),
+        ("0;1,500\n0;0", "line 1: '1,500' can be read in two ways. Write 1500 or 1.5000"),
+        ("0;0\n1.500;0", "line 2: '1.500' can be read"),
+        ("0,n/a\n0,0", "line 1: 'n/a' is not a reward"),
         (",a,b\na,0,1\nc,0,1", "differ in 'b', 'c'"),
         ("", "0 rows"),
     ],

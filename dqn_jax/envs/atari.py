@@ -6,7 +6,7 @@ import numpy as np
 
 from dqn_jax.structs import Array
 
-_FIRE = 1  # its index in every minimal action set that has it
+_FIRE = 1  # two board games, which need no serve, have it elsewhere
 
 
 @functools.cache
@@ -18,7 +18,7 @@ def has_fire(game: str) -> bool:
     rom = next(rom for rom in ale_py.roms.get_all_rom_ids() if rom.replace("_", "") == game.lower())
     emulator = ale_py.ALEInterface()
     emulator.loadROM(ale_py.roms.get_rom_path(rom))  # type: ignore[arg-type]
-    return ale_py.Action.FIRE in emulator.getMinimalActionSet()
+    return emulator.getMinimalActionSet()[_FIRE] == ale_py.Action.FIRE
 
 
 class Server:

@@ -17,7 +17,7 @@ class AtariOptions:
     frame_skip: int
     noop_max: int
     sticky_actions: float
-    screen: tuple[int, int]  # height and width of the grey screen to deliver
+    screen: tuple[int, int]  # height and width of the grey screen, for a backend that can resize it in its threads
 
 
 class RawStep(NamedTuple):

@@ -66,4 +66,4 @@ class EnvpoolBackend:
             return None
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool = None  # envpool's own close() leaves its threads and emulators alive

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from dqn_jax.envs.backend import DEFAULT_EPISODE_CAP, AtariOptions, RawStep
-from dqn_jax.envs.observations import as_batch
+from dqn_jax.envs.observations import SCREEN_HEIGHT, as_batch
 from dqn_jax.structs import Array
 
 
@@ -25,15 +25,19 @@ def make_env(name: str, episode_cap: int, atari: AtariOptions | None, render: bo
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     env: Any = gymnasium.make(
-        f"ALE/{name}-v5",
+        next(known for known in gymnasium.registry if known.lower() == f"ale/{name.lower()}-v5"),  # TicTacToe3D
         frameskip=1,
         repeat_action_probability=atari.sticky_actions,
         max_num_frames_per_episode=0,
         obs_type="ram",  # the cheapest; the wrapper reads the screen itself
         render_mode="rgb_array",
     )
-    env.observation_space = gymnasium.spaces.Box(0, 255, (*env.unwrapped.ale.getScreenDims(), 3))
-    env = gymnasium.wrappers.AtariPreprocessing(env, atari.noop_max, atari.frame_skip, atari.screen[::-1])
+    height, width = env.unwrapped.ale.getScreenDims()
+    env.observation_space = gymnasium.spaces.Box(0, 255, (height, width, 3))
+    env = gymnasium.wrappers.AtariPreprocessing(env, atari.noop_max, atari.frame_skip, (width, height))
+    # Some games have taller screens, of which envpool shows only the top.
+    top = gymnasium.spaces.Box(0, 255, (SCREEN_HEIGHT, width), np.uint8)
+    env = gymnasium.wrappers.TransformObservation(env, lambda screen: screen[:SCREEN_HEIGHT], top)
     return gymnasium.wrappers.TimeLimit(env, episode_cap or DEFAULT_EPISODE_CAP)
 
 

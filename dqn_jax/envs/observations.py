@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from dqn_jax.errors import InputError
 from dqn_jax.structs import Array
 
-_SCREEN_HEIGHT, _SCREEN_WIDTH = 210, 160
+SCREEN_HEIGHT, _SCREEN_WIDTH = 210, 160
 _SMALLEST_PICTURE = 16  # a smaller grid is flattened
 
 
@@ -26,7 +26,7 @@ class Framing:
     """How a picture becomes a square frame: an area resize to `screen`, then a choice of rows and columns."""
 
     size: int
-    crop: tuple[int, int] = (0, _SCREEN_HEIGHT)
+    crop: tuple[int, int] = (0, SCREEN_HEIGHT)
     nearest: bool = False
     grey: bool = False
 
@@ -35,8 +35,8 @@ class Framing:
         """The size to ask an emulator for, whose threads then do the resizing."""
         top, bottom = self.crop
         if self.nearest:
-            return _SCREEN_HEIGHT, _SCREEN_WIDTH
-        return round(self.size * _SCREEN_HEIGHT / (bottom - top)), self.size
+            return SCREEN_HEIGHT, _SCREEN_WIDTH
+        return round(self.size * SCREEN_HEIGHT / (bottom - top)), self.size
 
     def cut(self, screens: Array) -> Array:
         top, bottom = self.crop
@@ -44,7 +44,7 @@ class Framing:
             places = np.arange(self.size)
             rows = screens.take(top + places * (bottom - top) // self.size, axis=-2)
             return rows.take(places * _SCREEN_WIDTH // self.size, axis=-1)
-        top = min(round(top * self.screen[0] / _SCREEN_HEIGHT), self.screen[0] - self.size)
+        top = min(round(top * self.screen[0] / SCREEN_HEIGHT), self.screen[0] - self.size)
         return screens[..., top : top + self.size, :]
 
 

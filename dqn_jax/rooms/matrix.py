@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,10 +31,11 @@ def read(file: str) -> Rooms:
         text = Path(file).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {file}, which must be a UTF-8 CSV file: {error}") from None
-    delimiter = next((mark for mark in "\t;" if mark in text), ",")
-    lines = enumerate(csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True), start=1)
-    rows = {number: [cell.strip() for cell in cells] for number, cells in lines if len(cells) > 1}
-    rows = _without_padding(rows)
+    lines = text.splitlines()
+    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    table = enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), start=1)
+    rows = {number: [cell.strip() for cell in cells] for number, cells in table if len(cells) > 1}
+    rows = _without_padding(_without_remarks(rows))
     if not 2 <= len(rows) <= MAX_ROOMS + 1:
         raise InputError(f"{file} has {len(rows)} rows of comma-separated cells; it needs 2 to {MAX_ROOMS} rooms.")
 
@@ -57,8 +59,21 @@ def read(file: str) -> Rooms:
                 f"{file}, line {number}: {len(cells)} cells, but the table that starts on line {top} has {len(rows)} "
                 "rows. It needs one row and one column per room, and nothing else."
             )
-    rewards = np.array([[_reward(cell, file, number) for cell in cells] for number, cells in rows.items()])
+    rewards = np.array(
+        [[_reward(cell, f"{file}, line {number}", delimiter) for cell in cells] for number, cells in rows.items()]
+    )
     return Rooms(names, rewards[:, order[: len(names)]])
+
+
+def _without_remarks(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Drops titles, notes and `sep=` lines: rows that hold only words in the first cell, unless those name a room."""
+    elsewhere = {cell.casefold() for cells in rows.values() for cell in cells[1:]}
+
+    def is_remark(first: str, *rest: str) -> bool:
+        words = re.search(r"[^\W\d_]{2}", first) and not any(rest) and first.casefold() not in elsewhere
+        return bool(words) or first.startswith("# ")
+
+    return {number: cells for number, cells in rows.items() if not is_remark(*cells)}
 
 
 def _without_padding(rows: dict[int, list[str]]) -> dict[int, list[str]]:
@@ -76,13 +91,19 @@ def _are_names(cells: list[str]) -> bool:
     return len(cells) > 1 and (words or cells in counted)
 
 
-def _reward(cell: str, file: str, line: int) -> float:
+def _reward(cell: str, place: str, delimiter: str) -> float:
+    text = cell.replace("\N{MINUS SIGN}", "-") or "-1"
+    # Spreadsheets that write a decimal comma separate cells by semicolons, and thousands by points.
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", text) and ("," in text or delimiter == ";"):
+        whole, decimal = re.sub("[,.]", "", text), text.replace(",", ".") + "0"
+        raise InputError(f"{place}: {cell!r} can be read in two ways. Write {whole} or {decimal}.")
     try:
-        value = float(cell.replace("\N{MINUS SIGN}", "-") or -1)
+        value = float(text.replace(",", "."))
     except ValueError:
         value = math.inf
     if not math.isfinite(value):
         raise InputError(
-            f"{file}, line {line}: {cell!r} is not a reward. Write a number like 1000.5, or -1 for no door."
+            f"{place}: {cell!r} is not a reward. Write a number like 1000.5, or -1 for no door. If it is a name, give "
+            "each room's name once in the first row, and once in the first column."
         )
     return math.nan if value == -1 else value
