@@ -11,7 +11,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode --python
 comma := ,
 EXTRAS := dev$(if $(filter-out cpu,$(ACCELERATOR)),$(comma)$(ACCELERATOR))
 
-.PHONY: install train test test-slow test-oldest learn bench
+.PHONY: install train test test-slow test-oldest test-newest lock docs learn bench
 
 install: .venv/installed-$(ACCELERATOR)
 
@@ -33,6 +33,18 @@ test-oldest: $(UV)
 	$(INSTALL) .venv-oldest -e . pytest jax==0.11.2 jaxlib==0.11.2
 	.venv-oldest/bin/pytest tests/test_step.py tests/test_update.py tests/test_replay.py tests/test_networks.py
 
+test-newest: $(UV)
+	$(UV) venv --quiet --clear --python 3.12 .venv-newest
+	$(INSTALL) .venv-newest -e '.[dev]'
+	.venv-newest/bin/pytest -n 2 $(FLAGS)
+
+lock: $(UV)
+	$(UV) pip compile --quiet --upgrade --no-header --no-annotate --universal --python-version 3.12 \
+		--extra dev pyproject.toml --output-file constraints.txt
+
+docs: install
+	$(BIN)/python docs/write_flags.py > docs/flags.md
+
 learn: install
 	$(BIN)/python experiments/learning_checks.py $(FLAGS)
 
@@ -44,9 +56,9 @@ $(UV):
 	cd / && $(PYTHON) -m venv "$(CURDIR)/.venv-tools"
 	.venv-tools/bin/pip install --quiet uv
 
-.venv/installed-$(ACCELERATOR): pyproject.toml | $(UV)
+.venv/installed-$(ACCELERATOR): pyproject.toml constraints.txt | $(UV)
 	test -x $(BIN)/python || $(UV) venv --quiet --python 3.12 .venv
-	$(INSTALL) .venv -e '.[$(EXTRAS)]'
+	$(INSTALL) .venv --constraints constraints.txt -e '.[$(EXTRAS)]'
 	touch $@
 
 .venv-peers/installed: experiments/bench/peers.txt

@@ -46,6 +46,9 @@ class Config(Settings):
         "", path, "Start from the latest weights of this run, or of RUN/checkpoints/<step>.", shapes_learning=True
     )
     deterministic: bool = _run(False, boolean, "On a GPU, use only kernels that repeat bit for bit. CPUs always do.")
+    learner_threads: int = _run(
+        0, integer(0, 1024), "On a CPU: threads per seed for the network, which the emulators then leave free. 0: all."
+    )
     dry_run: bool = _run(False, boolean, "Print the settings, memory and update count, and stop.")
     render: bool = _run(False, boolean, "Show one training environment in a window.")
 
@@ -86,7 +89,11 @@ class Config(Settings):
     )
     hidden_sizes: tuple[int, ...] = _network((100, 100), several(integer(1, 65_536)), "Layer widths of the mlp.")
     width: int = _network(1, integer(1, 64), "Multiplies the width of every layer of the torso.")
-    padding: str = _network("valid", choice("valid", "same"), "valid or same. The impala torso always pads.")
+    padding: str = _network(
+        "valid",
+        choice("valid", "same"),
+        "valid, which may leave the last rows and columns unseen, or same. The impala torso always pads.",
+    )
     motion_gain: float = _network(
         0, number(0, 100), "Show the convolutions the newest frame, and this times each change between frames. 0: off."
     )

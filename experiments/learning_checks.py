@@ -4,7 +4,10 @@ python experiments/learning_checks.py [CHECK ...]
 """
 
 import dataclasses
+import itertools
 import json
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,14 +15,17 @@ import time
 
 import jax
 import numpy as np
+import psutil
 
 import dqn_jax
 from dqn_jax import cli
 from dqn_jax.envs.group import blank_timestep
+from dqn_jax.run import saves, storage
 from dqn_jax.run.program import Program
 from dqn_jax.structs import Spec
 
 FOLDER = tempfile.TemporaryDirectory()
+KEPT = time.strftime("runs/checks/%Y%m%d_%H%M%S")  # the long runs, for their curves
 SEEDS = range(5)
 missed = []
 
@@ -99,7 +105,7 @@ def chain(length=12):
                     state, *_ = program.step(state, move, 0)
             count = 0
             while (
-                np.abs(forward(state.learner.params, states[:-1], ())[0][:, 1] - right_values).max() > 0.05
+                np.abs(forward(state.learner.params, states[:-1], ())[0][:, 1, 0] - right_values).max() > 0.05
                 and count < 60_000
             ):
                 state, count = program.step(state, start, 20)[0], count + 20
@@ -109,14 +115,62 @@ def chain(length=12):
     report("Sparse chain: updates until Q is within 0.05, prioritized and uniform", "under half", results, passed)
 
 
-def breakout(run=None):
-    run = run or command("main", "--flagfile=breakout_cpu.flags", f"--workdir={FOLDER.name}/breakout")
-    metrics = dqn_jax.table(run)
-    reached = metrics[metrics.score >= 30.5].seconds.min()
-    results = (
-        f"at {reached / 60:.1f} min; {metrics.score.iloc[-1]:.1f} at the end, {metrics.seconds.iloc[-1] / 60:.1f} min"
-    )
-    report("`breakout_cpu.flags`: mean of the last 100 games", "30.5 within 20 min", results, reached < 1200)
+def train_for(seconds, name, seed=0, workdir=None):
+    """Stops the command at `seconds`. Returns the run, its tables with times since the command, and its memory."""
+    workdir = workdir or f"{KEPT}/{name}"
+    flags = [f"--flagfile={name}.flags", f"--seed={seed}", f"--workdir={workdir}"]
+    started, gigabytes = time.monotonic(), []
+    process = psutil.Popen([sys.executable, "-m", "dqn_jax.main", *flags], stdout=sys.stderr)
+    while process.poll() is None and time.monotonic() - started < seconds:
+        gigabytes.append(process.memory_info().rss / 1e9)
+        time.sleep(1)
+    if process.poll() is None:
+        process.terminate()
+    if process.wait() not in (0, 128 + signal.SIGTERM):
+        sys.exit(f"{name}.flags failed")
+    run = storage.run_path(workdir, seed)
+    # The run's clock leaves out imports, and the last save. All that is counted as start-up here.
+    outside = max(0, time.monotonic() - started - saves.read_progress(saves.latest(run))["seconds"])
+    metrics, evals = (dqn_jax.table(run, table) for table in ("metrics", "evals"))
+    return run, *(table.assign(seconds=table.seconds + outside) for table in (metrics, evals)), gigabytes
+
+
+def report_score(check, table, column, target, minutes):
+    table = table[table.seconds <= 60 * minutes]
+    reached, last = table[table[column] >= target], table.tail(1)
+    first = "".join(f"at {row.seconds / 60:.1f} min, step {row.step:,}; " for row in reached.head(1).itertuples())
+    results = first + "".join(f"{getattr(row, column):.1f} at {row.seconds / 60:.1f} min" for row in last.itertuples())
+    report(check, f"{target} within {minutes} min", results, len(reached))
+
+
+def breakout_seeds():
+    for seed in (1, 2):
+        report_score(f"`breakout_cpu.flags`, seed {seed}", train_for(480, "breakout_cpu", seed)[1], "score", 30.5, 8)
+
+
+def pong():
+    report_score("`pong_cpu.flags`, seed 0", train_for(1800, "pong_cpu")[1], "score", 0.01, 30)
+
+
+def flagship():
+    """For an accelerator."""
+    report_score("`breakout.flags`: evaluation", train_for(570, "breakout")[2], "mean", 400, 10)
+
+
+def best():
+    """For an accelerator. Each call adds up to 570 s to the same run."""
+    _, metrics, evals, _ = train_for(570, "breakout_best", workdir="runs/checks/breakout_best")
+    results = f"{evals['mean'].max():.0f} within {metrics.step.max():,} steps; run it again if that is short"
+    report("`breakout_best.flags`: evaluation", "above 685 within 10,000,000 steps", results, evals["mean"].max() > 685)
+
+
+def breakout():
+    run, metrics, _, gigabytes = train_for(3600, "breakout_cpu")
+    for target, minutes in ((30.5, 8), (150, 60)):
+        report_score("`breakout_cpu.flags`, seed 0", metrics, "score", target, minutes)
+    by_ten_minutes = [statistics.median(part) for part in itertools.batched(gigabytes, 600)]
+    flat = max(by_ten_minutes) < 1.05 * by_ten_minutes[1]
+    report("Its memory, in each ten minutes", "flat", f"{listed(by_ten_minutes, '.2f')} GB", flat)
     ours, theirs = (evaluate(run, f"--env_backend={name}") for name in ("envpool", "gymnasium"))
     error = np.hypot(ours["stdev"], theirs["stdev"]) / np.sqrt(50)
     results = f"{ours['mean']:.1f} and {theirs['mean']:.1f}; standard error of the difference {error:.1f}"
@@ -135,11 +189,13 @@ CHECKS = {
     "pendulum_pixels": lambda: preset("pendulum_pixels", -300, 900, range(3)),
     "transfer": transfer,
     "chain": chain,
-    "breakout": breakout,  # breakout=RUN checks a run that is already trained
+    "breakout_seeds": breakout_seeds,
+    "breakout": breakout,
+    "pong": pong,
 }
+ON_REQUEST = {"flagship": flagship, "best": best}
 
 print("| Check | Target | Result by seed | |\n| --- | --- | --- | --- |")
-for argument in sys.argv[1:] or CHECKS:
-    name, *run = argument.split("=", 1)
-    CHECKS[name](*run)
+for name in sys.argv[1:] or CHECKS:
+    (CHECKS | ON_REQUEST)[name]()
 sys.exit(1 if missed else 0)

@@ -24,6 +24,19 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def limit_learner_threads(threads: int) -> None:
+    """Takes effect only before JAX's first use of a device, and lasts for the process."""
+    if threads:
+        os.environ.setdefault("PJRT_NPROC", str(threads))  # the size of XLA's pool
+        jax.config.update("jax_cpu_enable_async_dispatch", False)  # each seed computes in its own thread
+
+
+def emulator_threads(config: Config, places: list[jax.Device]) -> int:
+    """Per seed."""
+    reserved = config.learner_threads if places[0].platform == "cpu" else 0
+    return config.env_threads or max(1, cores() // len(places) - reserved)
+
+
 def free_bytes(device: jax.Device) -> int:
     if stats := device.memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]

@@ -24,7 +24,7 @@ from dqn_jax.run.watch import PATIENCE_WHEN_STOPPING, TICK, Abandoned
 class Supervisor:
     def __init__(self, plans: list[Plan], places: list[jax.Device], window: Window | None) -> None:
         self._waiting, self._free, self._window = collections.deque(plans), collections.deque(places), window
-        self._threads_each = max(1, devices.cores() // len(places))
+        self._threads_each = devices.emulator_threads(plans[0].manifest.config, places)
         self._total = sum(plan.manifest.config.total_steps for plan in plans)
         self._trainers: list[Trainer] = []
         self._running: dict[Trainer, threading.Thread] = {}

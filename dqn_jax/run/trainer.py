@@ -39,7 +39,7 @@ class _Stopped(Exception):
 class Trainer:
     def __init__(self, plan: Plan, device: jax.Device, threads: int, stop: threading.Event) -> None:
         self.plan, self.device, self._stop = plan, device, stop
-        self._threads = plan.manifest.config.env_threads or threads
+        self._threads = threads
         self.config, self.watch = plan.manifest.config, Watch()
         self.evaluator = Evaluator(plan, device, self._threads)
         self.step, self.finished = plan.manifest.saved_step, False
