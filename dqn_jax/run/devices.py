@@ -24,11 +24,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def limit_learner_threads(threads: int) -> None:
+def limit_learner_threads(config: Config) -> None:
     """Takes effect only before JAX's first use of a device, and lasts for the process."""
-    if threads:
-        os.environ.setdefault("PJRT_NPROC", str(threads))  # the size of XLA's pool
-        jax.config.update("jax_cpu_enable_async_dispatch", False)  # each seed computes in its own thread
+    if config.learner_threads:
+        os.environ.setdefault("PJRT_NPROC", str(config.learner_threads))  # the size of XLA's pool
+        # Seeds would queue for that pool, so each computes in its own thread. A lone seed is faster in the pool.
+        jax.config.update("jax_cpu_enable_async_dispatch", len(config.seeds) <= 1)
 
 
 def emulator_threads(config: Config, places: list[jax.Device]) -> int:

@@ -27,7 +27,7 @@ def train(config: Config) -> epath.Path | list[epath.Path]:
 
     Raises InputError before anything is written, RunError if a run fails, and Interrupted after saving on a signal.
     """
-    devices.limit_learner_threads(config.learner_threads)
+    devices.limit_learner_threads(config)
     plans = plan(config)
     unfinished = [each for each in plans if not each.manifest.finished]
     for each in plans:
