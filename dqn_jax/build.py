@@ -127,9 +127,11 @@ def is_episodic(config: Config) -> bool:
 
 def window(config: Config, spec: Spec) -> windows.Window:
     frames = windows.Frames(Ring(config.replay_capacity, config.num_envs), spec.frame_shape, config.frames)
+    steps = (config.n_step, config.final_n_step or config.n_step)
+    returns = windows.Returns(max(steps), _annealed(config, *steps), config.discount)
     if is_episodic(config):
-        return windows.sequence_window(frames, config.n_step, config.discount, config.sequence_length)
-    return windows.n_step_window(frames, config.n_step, config.discount)
+        return windows.sequence_window(frames, returns, config.sequence_length)
+    return windows.n_step_window(frames, returns)
 
 
 def sampler(config: Config, sample: windows.Window) -> samplers.Sampler:

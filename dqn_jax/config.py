@@ -122,6 +122,7 @@ class Config(Settings):
     batch_size: int = _update(32, integer(1, 1_000_000), "Transitions per update. Episodic replay uses --sequences.")
     discount: float = _update(0.99, _fraction, "Discount per step.")
     n_step: int = _update(1, integer(1, 1000), "Rewards summed before bootstrapping.")
+    final_n_step: int | None = _update(None, optional(integer(1, 1000)), "Move to this over --anneal_steps.")
     double: bool = _update(True, boolean, "The online network picks the next action, and the target values it.")
     advantage_learning: float = _update(
         0, number(0, 0.999), "Lower the target by this times (max Q - Q of the action)."
@@ -134,7 +135,7 @@ class Config(Settings):
     learning_rate: float = _update(1e-4, _positive, "Learning rate at the start.")
     final_learning_rate: float | None = _update(None, optional(number(0)), "Fall linearly to this over --anneal_steps.")
     anneal_steps: int | None = _update(
-        None, optional(integer(1)), "Span of the learning-rate and beta schedules. Default: the first --total_steps."
+        None, optional(integer(1)), "Span of the rate, n-step and beta schedules. Default: the first --total_steps."
     )
     optimizer_eps: float = _update(1e-8, _positive, "The optimiser's epsilon.")
     max_grad_norm: float = _update(0, number(0), "Clip the gradient to this global norm. 0: off.")

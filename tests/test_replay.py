@@ -6,10 +6,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dqn_jax import Config, build
 from dqn_jax.replay import samplers, sum_tree, windows
 from dqn_jax.replay.ring import Ring
+from dqn_jax.structs import Spec
 
 DISCOUNT = 0.9
+
+
+def fixed(n_step):
+    return windows.Returns(n_step, lambda _: n_step, DISCOUNT)
 
 
 def script(num_envs, count, seed):
@@ -84,7 +90,7 @@ def make_sampler(kind, window, size):
 @pytest.mark.parametrize("kind", ["uniform", "prioritized"])
 @pytest.mark.parametrize(("num_envs", "group", "stack", "n_step"), [(1, 1, 1, 1), (3, 3, 4, 3), (4, 2, 3, 2)])
 def test_transitions_equal_the_oracles_over_three_wraps(kind, num_envs, group, stack, n_step):
-    window = windows.n_step_window(windows.Frames(Ring(13 * num_envs, num_envs), (3,), stack), n_step, DISCOUNT)
+    window = windows.n_step_window(windows.Frames(Ring(13 * num_envs, num_envs), (3,), stack), fixed(n_step))
     sampler, slots = make_sampler(kind, window, 800), script(num_envs, 52 * num_envs, seed=stack)
     draw, gather = jax.jit(sampler.draw), jax.jit(window.gather)
     for count, ring, state in replay(window, sampler, slots, group):
@@ -101,10 +107,21 @@ def test_transitions_equal_the_oracles_over_three_wraps(kind, num_envs, group, s
             assert batch.inputs.o_t[row].tolist() == stack_of(slots[end], stack)
 
 
+def test_returns_shorten_on_their_schedule():
+    config = Config(n_step=4, final_n_step=1, anneal_steps=63, discount=DISCOUNT, replay_capacity=100, num_envs=1)
+    window, slots = build.window(config, Spec((3,), "uint8", 9)), script(1, 80, seed=0)
+    gather, expected = jax.jit(window.gather), {10: 4, 11: 3, 31: 3, 32: 2, 52: 2, 53: 1, 80: 1}
+    for count, ring, _ in replay(window, samplers.uniform(window, 1), slots, 1):
+        if count in expected:
+            starts = list(usable(slots, count, window))
+            returns = [transition_of(slots, i, 1, expected[count])[1:3] for i in starts]
+            np.testing.assert_allclose(np.hstack(gather(ring, np.array(starts)).transitions[1:]), returns, atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["uniform", "prioritized"])
 def test_sequences_equal_the_oracles_and_stay_in_one_episode(kind):
     num_envs, length, n_step = 2, 4, 2
-    window = windows.sequence_window(windows.Frames(Ring(26, num_envs), (3,), 2), n_step, DISCOUNT, length)
+    window = windows.sequence_window(windows.Frames(Ring(26, num_envs), (3,), 2), fixed(n_step), length)
     sampler, slots = make_sampler(kind, window, 400), script(num_envs, 104, seed=5)
     draw, gather = jax.jit(sampler.draw), jax.jit(window.gather)
     for count, ring, state in replay(window, sampler, slots, 1):

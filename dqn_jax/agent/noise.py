@@ -31,7 +31,7 @@ def perturbed(params: Tree, key: Array) -> Tree:
         rows, columns = scales[weight].shape
         normal = jax.random.normal(jax.random.fold_in(key, number), (rows + columns,))
         factors = jnp.split(jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [rows])
-        flat[weight] = flat[weight] + scales[weight] * jnp.outer(*factors)
+        flat[weight] = flat[weight] + scales[weight] * jnp.outer(factors[0], factors[1])
         if bias in scales:
             flat[bias] = flat[bias] + scales[bias] * factors[1 - input_axis]
     return unflatten_dict(flat, sep="/")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from dqn_jax.replay.ring import Ring, RingState
 from dqn_jax.structs import Array, Batch, Pairs, Sequences, Timestep, Transition, Tree
@@ -41,6 +42,14 @@ class Window(NamedTuple):
         return self.frames.stack + self.horizon
 
 
+class Returns(NamedTuple):
+    """How rewards are summed."""
+
+    longest: int
+    steps: optax.Schedule  # how many, by the run's step
+    discount: float
+
+
 def stacks(frames: Frames, state: RingState, index: Array) -> Array:
     """The stacks that end at `index`, oldest frame first. An episode's first frame repeats to fill a stack."""
     steps_back = jnp.minimum(jnp.arange(frames.stack)[::-1], state.age[index][..., None])
@@ -52,14 +61,15 @@ def newest_stacks(frames: Frames, state: RingState, size: int) -> Array:
     return stacks(frames, state, frames.ring.back(state, jnp.arange(size)[::-1]))
 
 
-def _transitions(ring: Ring, state: RingState, start: Array, n_step: int, discount: float) -> tuple[Transition, Array]:
+def _transitions(ring: Ring, state: RingState, start: Array, returns: Returns) -> tuple[Transition, Array]:
     """The n-step transitions from `start`, and their lengths: an episode's end or a terminal cuts one short."""
-    ahead = ring.shift(start[..., None], jnp.arange(1, n_step + 1))
+    offsets, discount = jnp.arange(returns.longest), returns.discount
+    ahead = ring.shift(start[..., None], offsets + 1)
     terminal = state.slots.terminal[ahead]
     past_terminal = jnp.cumsum(terminal, axis=-1) > terminal
-    counted = _in_episode(state, ahead) & ~past_terminal
+    counted = _in_episode(state, ahead) & ~past_terminal & (offsets < jnp.round(returns.steps(state.count)))
     length = counted.sum(axis=-1)
-    r_t = jnp.sum(discount ** jnp.arange(n_step) * state.slots.reward[ahead], axis=-1, where=counted)
+    r_t = jnp.sum(discount**offsets * state.slots.reward[ahead], axis=-1, where=counted)
     discount_t = jnp.where(jnp.any(terminal & counted, axis=-1), 0, discount**length)
     return Transition(state.slots.action[ahead[..., 0]], r_t, discount_t), length
 
@@ -69,23 +79,23 @@ def _in_episode(state: RingState, ahead: Array) -> Array:
     return state.age[ahead] > jnp.arange(ahead.shape[-1])
 
 
-def n_step_window(frames: Frames, n_step: int, discount: float) -> Window:
+def n_step_window(frames: Frames, returns: Returns) -> Window:
     def gather(state: RingState, start: Array) -> Batch:
-        transitions, length = _transitions(frames.ring, state, start[:, None], n_step, discount)
+        transitions, length = _transitions(frames.ring, state, start[:, None], returns)
         end = frames.ring.shift(start, length[:, 0])
         return Batch(Pairs(stacks(frames, state, start), stacks(frames, state, end)), transitions, length > 0)
 
-    return Window(frames, n_step, gather)
+    return Window(frames, returns.longest, gather)
 
 
-def sequence_window(frames: Frames, n_step: int, discount: float, length: int) -> Window:
+def sequence_window(frames: Frames, returns: Returns, length: int) -> Window:
     """Up to `length` consecutive n-step transitions of one episode."""
 
     def gather(state: RingState, start: Array) -> Batch:
-        index = frames.ring.shift(start[:, None], jnp.arange(length + n_step))
-        transitions, steps = _transitions(frames.ring, state, index[:, :length], n_step, discount)
+        index = frames.ring.shift(start[:, None], jnp.arange(length + returns.longest))
+        transitions, steps = _transitions(frames.ring, state, index[:, :length], returns)
         memory = jax.tree.map(lambda rows: rows[start], state.slots.memory)
         inputs = Sequences(stacks(frames, state, index), memory, jnp.arange(length) + steps)
         return Batch(inputs, transitions, _in_episode(state, index[:, 1 : length + 1]))
 
-    return Window(frames, length + n_step - 1, gather)
+    return Window(frames, length + returns.longest - 1, gather)

@@ -17,7 +17,7 @@ from dqn_jax.cadence import Cadence, is_due
 from dqn_jax.console import say
 from dqn_jax.envs.group import Group
 from dqn_jax.errors import RunError
-from dqn_jax.run import manifest, saves
+from dqn_jax.run import checkpoints, manifest, saves
 from dqn_jax.run.evaluator import Evaluator, Request
 from dqn_jax.run.folder import Folder
 from dqn_jax.run.games import Scorekeeper
@@ -102,7 +102,8 @@ class Trainer:
         start = {"step": self.step, "device": self.device.device_kind, "env_seeds": seeds, **manifest.software()}
         self._folder.begin(progress, start)
         self._state, self._saved_step = state, self.step
-        self.evaluator.submit(Request(*each) for each in progress["evaluating"])
+        kept = checkpoints.steps(self.plan.path)  # the user may have deleted some
+        self.evaluator.submit(Request(step, seconds) for step, seconds in progress["evaluating"] if step in kept)
         logged = (int(row["step"]) for row in self._folder.logs.evals())
         self._evaluated = max([0, *logged, *self._pending_steps()])
         return [
