@@ -142,7 +142,7 @@ def test_sequences_equal_the_oracles_and_stay_in_one_episode(kind):
 
 
 def filled(kind, count):
-    window = windows.n_step_window(windows.Frames(Ring(70, 1), (3,), 2), 1, DISCOUNT)
+    window = windows.n_step_window(windows.Frames(Ring(70, 1), (3,), 2), fixed(1))
     sampler, slots = make_sampler(kind, window, 50_000), script(1, 200, seed=1)
     *_, (_, ring, state) = replay(window, sampler, slots[:count], 1)
     return window, sampler, slots, ring, state, np.array(list(usable(slots, count, window)))
