@@ -87,8 +87,8 @@ def _evaluate(options: Options) -> dict[str, Any]:
                 q_values = moment.decision.q_values[0].tolist() if options.show_q else None
                 filming = gif.add(screen, q_values, moment.timestep.last[0])
     if options.video:
+        say(f"Writing {len(gif):,} frames to {options.video}.")
         Path(options.video).write_bytes(gif.encode())
-        say(f"Wrote {len(gif):,} frames to {options.video}.")
     row = evaluation.summarize(agent.step, time.monotonic() - started, games)
     say(f"step {agent.step:,}: mean {row['mean']:.4g}, median {row['median']:.4g}, deviation {row['stdev']:.3g}")
     return row

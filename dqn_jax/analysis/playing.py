@@ -1,6 +1,7 @@
 """A loaded agent at play: in fresh environments, or in the user's own loop."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,24 +54,22 @@ def play(
 
 def rollout(agent: "Agent", seed: int, epsilon: float | None) -> Rollout:
     envs, moments = play(agent, 1, seed, epsilon, render=True)
-    rows = [
-        (
-            envs.render(),
-            np.asarray(m.decision.observation)[0],
-            m.timestep.action[0],
-            m.timestep.reward[0],
-            np.asarray(m.decision.q_values)[0],
-        )
-        for m in moments
-    ]
-    frames, observations, actions, rewards, q_values = zip(*rows, strict=True)
-    return Rollout(
-        None if frames[0] is None else np.stack(frames[:-1]),
-        np.stack(observations[:-1]),
-        np.stack(actions[1:]),
-        np.stack(rewards[1:]),
-        np.stack(q_values[:-1]),
+    seen = ((() if (screen := envs.render()) is None else screen, moment) for moment in moments)
+    rows = (
+        (screen, now.decision.observation, after.timestep.action, after.timestep.reward, now.decision.q_values)
+        for (screen, now), (_, after) in itertools.pairwise(seen)
     )
+    frames, *columns = _as_columns(rows)
+    return Rollout(frames if frames.size else None, *(column[:, 0] for column in columns))
+
+
+def _as_columns(rows: Iterator[tuple[Array, ...]]) -> list[Array]:
+    """Fills one growing array, as stacking lists would hold a long game's gigabytes twice."""
+    arrays = (tuple(map(np.asarray, row)) for row in rows)
+    first = next(arrays)
+    record = np.dtype([(str(i), x.dtype, x.shape) for i, x in enumerate(first)], align=True)
+    table = np.fromiter(itertools.chain([first], arrays), record)
+    return [table[str(i)] for i in range(len(first))]
 
 
 def _check_spaces(agent: "Agent", frame_shape: tuple[int, ...], num_actions: int) -> None:

@@ -4,7 +4,6 @@ import dataclasses
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
@@ -15,7 +14,7 @@ from dqn_jax.replay import samplers
 from dqn_jax.replay.ring import RingState
 from dqn_jax.replay.windows import Slot
 from dqn_jax.run import saves
-from dqn_jax.structs import Array, Spec
+from dqn_jax.structs import Array, Batch, Spec
 
 
 class Transitions(NamedTuple):
@@ -43,17 +42,21 @@ def sample(run: epath.Path, config: Config, spec: Spec, count: int, seed: int) -
 def _sample(save: epath.Path, config: Config, spec: Spec, count: int, seed: int) -> Transitions:
     def column(name: str) -> Array:
         rows = saves.open_array(save, f"ring.{name}").read().result()
-        return jnp.pad(rows, [(0, config.replay_capacity - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+        return np.pad(rows, [(0, config.replay_capacity - len(rows))] + [(0, 0)] * (rows.ndim - 1))
 
     # Each slot's "frame" is its own index, so the window tells which frames to read.
     window = build.window(dataclasses.replace(config, replay="uniform"), dataclasses.replace(spec, frame_shape=(1,)))
-    slots = Slot(jnp.arange(config.replay_capacity)[:, None], *(column(f"slots.{name}") for name in Slot._fields[1:4]))
-    ring = RingState(slots, column("age"), jnp.int32(saves.read_progress(save)["step"]))
+    slots = Slot(np.arange(config.replay_capacity)[:, None], *(column(f"slots.{name}") for name in Slot._fields[1:4]))
+    ring = RingState(slots, column("age"), saves.read_progress(save)["step"])
     if ring.count < window.span * config.num_envs:
         raise InputError(f"{save} holds only {ring.count} steps, which is less than one window.")
-    spare = count + 16 + count // 1000  # the sampler may mask a rare draw
-    starts, _ = samplers.uniform(window, spare).draw((), ring, jax.random.PRNGKey(seed))
-    batch = jax.device_get(window.gather(ring, starts))
+    sampler = samplers.uniform(window, count + 16 + count // 1000)  # it may mask a rare draw
+
+    @jax.jit
+    def draw(ring: RingState) -> Batch:
+        return window.gather(ring, sampler.draw((), ring, jax.random.PRNGKey(seed))[0])
+
+    batch = jax.device_get(draw(ring))
     pairs, transitions = jax.tree.map(lambda rows: rows[batch.mask[:, 0]][:count], (batch.inputs, batch.transitions))
 
     needed, places = np.unique(np.stack(pairs), return_inverse=True)

@@ -12,18 +12,24 @@ def learn(rooms: Rooms, goal: int, discount: float, seed: int) -> np.ndarray:
     """Returns Q, with NaN where there is no door. Walks restart in any room at the goal, until nothing changes."""
     doors, random = ~np.isnan(rooms.rewards), np.random.default_rng(seed)
     _check_reach(rooms, doors, goal)
-    open_rooms = np.flatnonzero(doors.any(axis=1))
-    doors_first = np.argsort(~doors, axis=1, stable=True)
-    q = np.where(doors, 0.0, np.nan)
-    here = random.choice(open_rooms, size=doors.sum())  # a walker per door
+    # Doors are listed room by room, so that the work follows their number and not the size of the table.
+    source, destination = doors.nonzero()
+    open_rooms, first_door, door_counts = np.unique(source, return_index=True, return_counts=True)
+    rewards, q, best = rooms.rewards[doors], np.zeros(len(source)), np.zeros(len(doors))
+    here = random.integers(len(open_rooms), size=len(q))  # a walker per door
     while True:
-        targets = rooms.rewards + discount * np.nan_to_num(np.fmax.reduce(q, axis=1))
-        if np.nanmax(np.abs(targets - q)) <= 1e-13 * np.nanmax(np.abs(q)):
-            return q
-        there = doors_first[here, random.integers(doors.sum(axis=1)[here])]
-        q[here, there] = targets[here, there]
-        restart = (there == goal) | (random.random(len(here)) < _RESTART_CHANCE)
-        here = np.where(restart, random.choice(open_rooms, size=len(here)), there)
+        best[open_rooms] = np.maximum.reduceat(q, first_door)
+        targets = rewards + discount * best[destination]
+        if np.abs(targets - q).max() <= 1e-13 * np.abs(q).max():
+            break
+        taken = first_door[here] + random.integers(door_counts[here])
+        q[taken] = targets[taken]
+        restart = (destination[taken] == goal) | (random.random(len(q)) < _RESTART_CHANCE)
+        fresh = random.integers(len(open_rooms), size=len(q))
+        here = np.where(restart, fresh, open_rooms.searchsorted(destination[taken]))
+    table = rooms.rewards.copy()
+    table[doors] = q
+    return table
 
 
 def greedy_path(q: np.ndarray, start: int, goal: int) -> list[int]:

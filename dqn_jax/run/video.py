@@ -1,5 +1,6 @@
 """GIFs, and a live window."""
 
+import collections
 import io
 import os
 
@@ -19,7 +20,7 @@ class Gif:
 
     def __init__(self, scale: float = 1) -> None:
         self._scale = scale
-        self._frames: list[Image.Image] = []
+        self._frames: collections.deque[Image.Image] = collections.deque()
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -37,10 +38,12 @@ class Gif:
         return not is_last and len(self) * picture.width * picture.height < _MAX_PIXELS
 
     def encode(self) -> bytes:
+        """Hands the frames over one by one, as Pillow keeps a copy of each."""
         # GIF delays are whole hundredths of a second, so they vary to give the rate on average.
         delays = np.diff(np.round(np.arange(len(self) + 1) * 100 / FRAMES_PER_SECOND)) * 10
         file = io.BytesIO()
-        first, *rest = self._frames
+        first = self._frames.popleft()
+        rest = (self._frames.popleft() for _ in range(len(self)))
         first.save(file, "GIF", save_all=True, append_images=rest, duration=delays.tolist(), loop=0, optimize=False)
         return file.getvalue()
 
