@@ -53,9 +53,9 @@ started = time.perf_counter(); {expression}; print(time.perf_counter() - started
 
 
 def long_game(steps):
-    """A run whose agent stands still in a game that then lasts."""
+    """An untrained run of a game that lasts 18,000 steps if little is done."""
     small = ("--num_envs=2", "--warmup_steps=30", "--total_steps=32", "--replay_capacity=100", "--network=nips")
-    return train("--env=Tennis", f"--max_episode_steps={steps}", *small, *QUIET)[2].strip()
+    return train("--env=Pitfall", f"--max_episode_steps={steps}", *small, *QUIET)[2].strip()
 
 
 def gif(steps):
