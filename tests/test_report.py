@@ -17,7 +17,7 @@ def write_run(workdir, seed, final, rows=10, episodes=50, **flags):
     """A run whose score rises evenly to `final` over 10 rows, of which it has logged `rows`."""
     run = storage.run_path(workdir, seed)
     config = dataclasses.replace(Config(total_steps=1000), seed=seed, **flags)
-    manifest.Manifest(config, Spec((1,), "uint8", 2, atari=True), [], [], 100 * rows, rows == 10).write(run)
+    manifest.Manifest(config, Spec((1,), "uint8", 2, atari=True), saved_step=100 * rows, finished=rows == 10).write(run)
     lines = [
         {"step": 100 * i, "seconds": 2.0 * i, "updates": i, "loss": 1 / i, "q_mean": i, "score": final * i / 10}
         for i in range(1, rows + 1)
