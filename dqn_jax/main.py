@@ -22,7 +22,7 @@ class Options(Settings):
 def main(arguments: Sequence[str]) -> None:
     line = cli.parse(arguments, __doc__, Options, dqn_jax.Config)
     if line.read(Options).list_presets:
-        print(*(f"{name:<24}{summary}" for name, summary in flagfiles.presets().items()), sep="\n")
+        print("".join(f"{name:<24}{summary}\n" for name, summary in flagfiles.presets().items()), end="")
         return
     config = line.config()
     runs = dqn_jax.train(config)
