@@ -31,6 +31,6 @@ by_time.axhline(HUMAN, color="grey", linestyle="--", label="human")
 by_step.set(xlabel="million steps", ylabel="mean score of the last 100 games")
 by_time.set(xlabel="minutes")
 for axes in (by_step, by_time):
-    axes.legend(frameon=False, fontsize="small")
     axes.spines[["top", "right"]].set_visible(False)
+figure.legend(frameon=False, fontsize="small", loc="outside right center")
 figure.savefig(out, dpi=90)
