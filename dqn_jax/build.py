@@ -9,6 +9,7 @@ import flax.linen as nn
 import gymnasium
 import jax.numpy as jnp
 import optax
+from jax.sharding import Mesh
 
 from dqn_jax import user_code
 from dqn_jax.agent import cores, exploration, heads, kernels, losses, rewards, targets, torsos
@@ -35,8 +36,8 @@ _PENALTIES = {"huber": optax.huber_loss, "squared": optax.squared_error}
 _OPTIMIZERS = {"adam": optax.adam, "rmsprop": functools.partial(optax.rmsprop, decay=0.95, centered=True)}
 
 
-def parts(config: Config, spec: Spec, platform: str) -> Parts:
-    net, sample = network(config, spec, platform), window(config, spec)
+def parts(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> Parts:
+    net, sample = network(config, spec, platform, cores), window(config, spec)
     read = read_sequences if is_episodic(config) else read_pairs
     return Parts(
         network=net,
@@ -49,23 +50,24 @@ def parts(config: Config, spec: Spec, platform: str) -> Parts:
     )
 
 
-def network(config: Config, spec: Spec, platform: str) -> Network:
-    body = torso(config, platform)
+def network(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> Network:
+    body = torso(config, platform, cores)
     return Network(body, _CORES[config.core](config.core_size), head(config, spec, body.architecture), config.noisy)
 
 
-def torso(config: Config, platform: str) -> torsos.Torso:
+def torso(config: Config, platform: str, cores: Mesh | None = None) -> torsos.Torso:
     layers = CONVOLUTIONAL.get(str(config.network)) or torsos.Architecture((), config.hidden_sizes)
     on_cpu = platform == "cpu"
     dtype = config.compute_dtype
     if dtype == "auto":
         dtype = "bfloat16" if layers.convolutions and not on_cpu else "float32"
+    cpu_kernels = kernels.spread_over(cores) if cores else kernels.CPU
     return torsos.Torso(
         layers.widened(config.width),
         padding="SAME" if layers.residual_blocks else config.padding.upper(),
         layer_norm=config.layer_norm,
         dtype=jnp.dtype(dtype),
-        kernels=kernels.CPU if on_cpu and layers.convolutions else kernels.STOCK,
+        kernels=cpu_kernels if on_cpu and layers.convolutions else kernels.STOCK,
         motion=torsos.Motion(config.motion_gain, config.frames) if config.motion_gain else None,
     )
 

@@ -13,7 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh, PartitionSpec
 
+from dqn_jax.agent import winograd
 from dqn_jax.structs import Array
 
 _barrier = lax.optimization_barrier
@@ -43,13 +45,31 @@ def _cpu_multiply(x: Array, weight: Array) -> Array:
 
 def _cpu_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
     """For a square kernel whose size is a multiple of its stride."""
-    size, _, channels, _ = kernel.shape
-    x = jnp.pad(x, ((0, 0), *lax.padtype_to_pads(x.shape[1:3], (size, size), (stride, stride), padding), (0, 0)))
-    height, width = (side - side % stride for side in x.shape[1:3])
-    x = x[:, :height, :width]
-    if channels < 16:  # a first layer, whose patches would outgrow the cache
+    x = _framed(x, len(kernel), stride, padding)
+    if x.shape[-1] < 16:  # a first layer, whose patches would outgrow the cache
         return _over_tiles(_barrier(_patches(x, stride, stride)).astype(kernel.dtype), _by_tile(kernel, stride))
     return _over_patches(x.astype(kernel.dtype), kernel, stride)
+
+
+def _one_core_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
+    """Faster on one core, and no faster in XLA's pool."""
+    if stride**2 * x.shape[-1] < 32:  # too few channels to repay Winograd's additions
+        return _cpu_convolve(x, kernel, stride, padding)
+    x = _framed(x, len(kernel), stride, padding)
+    batch, height, width, channels = x.shape
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        tiles = _barrier(_patches(x, stride, stride))
+    else:  # slower, but with a fast gradient
+        lines = _barrier(x).reshape(batch, height // stride, stride, width // stride, stride * channels)
+        tiles = jnp.concatenate(jnp.unstack(lines, axis=2), axis=-1)
+    return winograd.convolve(tiles, _by_tile(kernel, stride))
+
+
+def _framed(x: Array, size: int, stride: int, padding: str) -> Array:
+    """Padded, and cut to a whole number of strides."""
+    x = jnp.pad(x, ((0, 0), *lax.padtype_to_pads(x.shape[1:3], (size, size), (stride, stride), padding), (0, 0)))
+    height, width = (side - side % stride for side in x.shape[1:3])
+    return x[:, :height, :width]
 
 
 def _patches(x: Array, size: int, stride: int) -> Array:
@@ -132,3 +152,17 @@ _over_patches.defvjp(_over_patches_forward, _over_patches_backward)
 
 STOCK = Kernels(_convolve, jnp.inner, _standardize)
 CPU = Kernels(_cpu_convolve, _cpu_multiply, functools.partial(_standardize, barrier=_barrier))
+
+
+def spread_over(cores: Mesh) -> Kernels:
+    """Each core convolves its part of the batch, and multiplies the whole batch by its rows of a dense weight."""
+    whole, rows, columns = PartitionSpec(), PartitionSpec(*cores.axis_names), PartitionSpec(None, *cores.axis_names)
+    on_each_core = functools.partial(jax.shard_map, mesh=cores, check_vma=False)
+
+    def convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
+        if len(x) % cores.size:  # a group of environments may have any size
+            return _cpu_convolve(x, kernel, stride, padding)
+        share = functools.partial(_one_core_convolve, stride=stride, padding=padding)
+        return on_each_core(share, in_specs=(rows, whole), out_specs=rows)(x, kernel)
+
+    return Kernels(convolve, on_each_core(_cpu_multiply, in_specs=(whole, rows), out_specs=columns), CPU.standardize)

@@ -66,7 +66,7 @@ def places(config: Config, bytes_needed: int, seeds: int) -> list[jax.Device]:
 def hours_on_cpu(config: Config, spec: Spec, program: Program, steps: int) -> float:
     """A rough figure, from the network's arithmetic and the emulator's speed."""
     observation = jax.ShapeDtypeStruct((1, *spec.stacked_shape(config.frames)), "f")
-    forward = jax.jit(lambda params, x: program.parts.network.part("torso", params, x))
+    forward = jax.jit(lambda params, x: program.policy.network.part("torso", params, x))
     flops = (forward.lower(program.shapes.learner.params, observation).cost_analysis() or {}).get("flops", 0)
     batch = config.sequences * config.sequence_length if build.is_episodic(config) else config.batch_size
     passes = steps + Cadence(config).updates_by(steps) * batch * (4 + config.double)

@@ -12,7 +12,7 @@ from dqn_jax.config import Config
 from dqn_jax.console import gigabytes, say
 from dqn_jax.errors import InputError
 from dqn_jax.resolve import resolve
-from dqn_jax.run import checkpoints, devices, folder, manifest, probes, storage
+from dqn_jax.run import checkpoints, devices, folder, manifest, probes, spreading, storage
 from dqn_jax.run.plan import Plan
 from dqn_jax.run.program import Program
 from dqn_jax.run.supervisor import Supervisor
@@ -47,11 +47,12 @@ def train(config: Config) -> epath.Path | list[epath.Path]:
 def plan(config: Config) -> list[Plan]:
     """Checks the settings against the environment and against each seed's folder. Writes nothing."""
     config, spec = resolve(config)
+    cores = spreading.mesh(config, spec, devices.cores())
     probed = probes.reward(config, spec), probes.loss(config, spec)
 
     @functools.cache
     def program(anneal_steps: int) -> Program:  # seeds differ in nothing else that the step sees
-        return Program(dataclasses.replace(config, anneal_steps=anneal_steps), spec, jax.default_backend())
+        return Program(dataclasses.replace(config, anneal_steps=anneal_steps), spec, jax.default_backend(), cores)
 
     initial_params = functools.cache(_initial_params)
     plans = []

@@ -2,30 +2,31 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 
 from dqn_jax import build, step
 from dqn_jax.config import Config
 from dqn_jax.envs.group import blank_timestep
+from dqn_jax.run import spreading
 from dqn_jax.structs import Array, Spec, Tree
 
 _DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 class Program:
-    def __init__(self, config: Config, spec: Spec, platform: str) -> None:
-        self.parts = build.parts(config, spec, platform)
+    def __init__(self, config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> None:
+        self.parts = build.parts(config, spec, platform, cores)
         self.policy = build.policy(config, spec, platform, config.eval_epsilon)
         self.init = jax.jit(lambda seed: step.init(self.parts, blank_timestep(spec, 1), jax.random.PRNGKey(seed)))
-        self.step = jax.jit(
-            functools.partial(step.step, self.parts),
-            static_argnums=2,
-            donate_argnums=0,
-            compiler_options=_DETERMINISTIC if config.deterministic else None,
-        )
         self.shapes = self.init.eval_shape(0)
+        options: dict[str, Any] = {"compiler_options": _DETERMINISTIC if config.deterministic else None}
+        if cores:
+            self.init, options = spreading.spread(self.init, self.shapes, cores)
+        self.step = jax.jit(functools.partial(step.step, self.parts), static_argnums=2, donate_argnums=0, **options)
 
     def bytes_needed(self) -> int:
         """The state, and an allowance for one update: its gradient, and activations at ten times its inputs."""
