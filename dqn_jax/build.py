@@ -38,7 +38,7 @@ _OPTIMIZERS = {"adam": optax.adam, "rmsprop": functools.partial(optax.rmsprop, d
 
 def parts(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> Parts:
     net, sample = network(config, spec, platform, cores), window(config, spec)
-    read = read_sequences if is_episodic(config) else read_pairs
+    read = read_sequences if config.is_episodic else read_pairs
     return Parts(
         network=net,
         learner=Learner(net, read, loss(config), optimizer(config), config.target_period, config.target_tau),
@@ -62,9 +62,10 @@ def torso(config: Config, platform: str, cores: Mesh | None = None) -> torsos.To
     if dtype == "auto":
         dtype = "bfloat16" if layers.convolutions and not on_cpu else "float32"
     cpu_kernels = kernels.spread_over(cores) if cores else kernels.CPU
-    return torsos.Torso(
+    kind, padding = (torsos.Impala, "SAME") if config.network == "impala" else (torsos.Torso, config.padding.upper())
+    return kind(
         layers.widened(config.width),
-        padding="SAME" if layers.residual_blocks else config.padding.upper(),
+        padding=padding,
         layer_norm=config.layer_norm,
         dtype=jnp.dtype(dtype),
         kernels=cpu_kernels if on_cpu and layers.convolutions else kernels.STOCK,
@@ -105,8 +106,8 @@ def target(config: Config) -> targets.Target:
 
 def optimizer(config: Config) -> optax.GradientTransformation:
     rate: Any = config.learning_rate
-    if config.final_learning_rate is not None:
-        by_step = _annealed(config, config.learning_rate, config.final_learning_rate)
+    if "learning_rate" in config.annealed:  # a schedule adds a counter to the saved state
+        by_step = _schedule(config, "learning_rate")
         rate = lambda update: by_step(config.warmup_steps + update * config.steps_per_update)  # noqa: E731
     clip = optax.clip_by_global_norm(config.max_grad_norm) if config.max_grad_norm else optax.identity()
     return optax.chain(clip, _OPTIMIZERS[config.optimizer](rate, eps=config.optimizer_eps))
@@ -123,27 +124,25 @@ def reward(config: Config) -> Callable[[Timestep], Array]:
     return rewards.learned_reward(function, bool(config.clip_rewards), config.reward_scale)
 
 
-def is_episodic(config: Config) -> bool:
-    return config.replay.endswith("episodic")
-
-
 def window(config: Config, spec: Spec) -> windows.Window:
     frames = windows.Frames(Ring(config.replay_capacity, config.num_envs), spec.frame_shape, config.frames)
-    steps = (config.n_step, config.final_n_step or config.n_step)
-    returns = windows.Returns(max(steps), _annealed(config, *steps), config.discount)
-    if is_episodic(config):
+    returns = windows.Returns(
+        max(config.n_step, config.final_n_step or 1), _schedule(config, "n_step"), config.discount
+    )
+    if config.is_episodic:
         return windows.sequence_window(frames, returns, config.sequence_length)
     return windows.n_step_window(frames, returns)
 
 
 def sampler(config: Config, sample: windows.Window) -> samplers.Sampler:
-    size = config.sequences if is_episodic(config) else config.batch_size
+    size = config.sequences if config.is_episodic else config.batch_size
     if config.replay.startswith("prioritized"):
-        return samplers.prioritized(sample, size, config.priority_alpha, _annealed(config, config.priority_beta, 1))
+        return samplers.prioritized(sample, size, config.priority_alpha, _schedule(config, "priority_beta"))
     return samplers.uniform(sample, size)
 
 
-def _annealed(config: Config, start: float, end: float) -> optax.Schedule:
+def _schedule(config: Config, setting: str) -> optax.Schedule:
+    start, end = config.annealed.get(setting, (getattr(config, setting),) * 2)
     return piecewise_linear([(0, start), (config.anneal_steps or config.total_steps, end)])
 
 

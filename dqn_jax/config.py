@@ -176,6 +176,20 @@ class Config(Settings):
         """--frame_stack, which a resolved config always has."""
         return self.frame_stack or 1
 
+    @property
+    def is_episodic(self) -> bool:
+        return self.replay.endswith("episodic")
+
+    @property
+    def annealed(self) -> dict[str, tuple[float, float]]:
+        """The first and last value of each setting that moves over --anneal_steps."""
+        ends = {
+            "learning_rate": self.final_learning_rate,
+            "n_step": self.final_n_step,
+            "priority_beta": 1 if self.replay.startswith("prioritized") else None,
+        }
+        return {name: (getattr(self, name), end) for name, end in ends.items() if end is not None}
+
     def learning_settings(self) -> dict[str, str]:
         """The settings that must stay the same throughout a run, as flag text."""
         texts = self.texts()

@@ -20,6 +20,11 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+def refuse(condition: bool, message: str) -> None:
+    if condition:
+        raise InputError(message)
+
+
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     """Returns " Did you mean …?" with the closest known word, or nothing if none is close."""
     by_lowercase = {name.lower(): name for name in known}

@@ -20,11 +20,8 @@ _flag = group("Flags")
 
 
 def _step(text: str) -> int | str | None:
-    return (
-        {"best": "best", "latest": None, "": None}[text.lower()]
-        if text.lower() in ("best", "latest", "")
-        else integer()(text)
-    )
+    named = {"best": "best", "latest": None, "": None}
+    return named[text.lower()] if text.lower() in named else integer()(text)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,11 +63,8 @@ def _evaluate(options: Options) -> dict[str, Any]:
     agent = load(options.run, options.step)  # type: ignore[arg-type]
     env = names.find(agent.config.env, options.env_backend or agent.config.env_backend)
     agent = dataclasses.replace(agent, config=dataclasses.replace(agent.config, env_backend=env.backend))
-    window, gif, filming = (
-        video.Window(env.name) if options.render else None,
-        video.Gif(options.video_scale),
-        bool(options.video),
-    )
+    window = video.Window(env.name) if options.render else None
+    gif, filming = video.Gif(options.video_scale), bool(options.video)
     episodes, max_envs = options.episodes or agent.config.eval_episodes, 1 if window else evaluation.MAX_ENVS
     envs, moments = playing.play(agent, episodes, options.seed, options.epsilon, filming or options.render, max_envs)
 
@@ -84,10 +78,10 @@ def _evaluate(options: Options) -> dict[str, Any]:
             if window:
                 window.show(screen)
             if filming:
-                q_values = moment.decision.q_values[0].tolist() if options.show_q else None
+                q_values = moment.decision.q_values[0] if options.show_q else None
                 filming = gif.add(screen, q_values, moment.timestep.last[0])
     if options.video:
-        say(f"Writing {len(gif):,} frames to {options.video}.")
+        say(f"Writing {gif.frames:,} frames to {options.video}.")
         Path(options.video).write_bytes(gif.encode())
     row = evaluation.summarize(agent.step, time.monotonic() - started, games)
     say(f"step {agent.step:,}: mean {row['mean']:.4g}, median {row['median']:.4g}, deviation {row['stdev']:.3g}")

@@ -46,12 +46,17 @@ def as_flagfile(texts: Mapping[str, str]) -> str:
     return "".join(f"--{name}={shlex.quote(text) if text else ''}\n" for name, text in texts.items())
 
 
+def search(name: str, *folders: Path) -> Path | None:
+    """Looks in the working directory, then in `folders`, then among the shipped presets and examples."""
+    files = (folder / os.path.expanduser(name) for folder in (Path(), *folders, PRESETS))
+    return next((file.resolve() for file in files if file.is_file()), None)
+
+
 def _find(name: str, parents: tuple[Path, ...]) -> Path:
-    for folder in (Path(), *(parent.parent for parent in parents[-1:]), PRESETS):
-        file = folder / os.path.expanduser(name)
-        if file.is_file():
-            return file.resolve()
-    hint = suggestion(name, presets()) or f" The presets are {', '.join(presets())}."
+    if file := search(name, *(parent.parent for parent in parents[-1:])):
+        return file
+    known = presets()
+    hint = suggestion(name, known) or f" The presets are {', '.join(known)}."
     raise InputError(f"--flagfile={name}: no such file.{hint}")
 
 

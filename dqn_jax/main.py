@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import dqn_jax
-from dqn_jax import cli, flagfiles
+from dqn_jax import cli, conflicts, flagfiles
 from dqn_jax.parsers import boolean
 from dqn_jax.settings import Settings, group
 
@@ -25,6 +25,7 @@ def main(arguments: Sequence[str]) -> None:
         print("".join(f"{name:<24}{summary}\n" for name, summary in flagfiles.presets().items()), end="")
         return
     config = line.config()
+    conflicts.check(config)  # before the slow import of `train`
     runs = dqn_jax.train(config)
     if not config.dry_run:
         print(*(runs if isinstance(runs, list) else [runs]), sep="\n")

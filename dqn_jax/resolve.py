@@ -1,24 +1,25 @@
-"""Fills in the settings that depend on the environment, and refuses those that cannot work together."""
+"""Fills in the settings that depend on the environment, and refuses those that do not fit it."""
 
 import dataclasses
 import math
 import re
 from typing import Any
 
-from dqn_jax import build
+from dqn_jax import build, conflicts
 from dqn_jax.cadence import Cadence, round_up
 from dqn_jax.config import Config
 from dqn_jax.envs import names
-from dqn_jax.errors import InputError
+from dqn_jax.errors import InputError, refuse
 from dqn_jax.structs import Spec
 
 
 def resolve(config: Config) -> tuple[Config, Spec]:
     """Makes one environment to learn its spaces. Resolving a resolved config changes nothing."""
+    conflicts.check(config)
     env = names.find(config.env, config.env_backend)
     if not env.atari:
-        _refuse(bool(config.sticky_actions), "--sticky_actions is for Atari games; drop it.")
-        _refuse(bool(config.crop) or config.resize != "area", "--crop and --resize are for Atari games; drop them.")
+        refuse(bool(config.sticky_actions), "--sticky_actions is for Atari games; drop it.")
+        refuse(bool(config.crop) or config.resize != "area", "--crop and --resize are for Atari games; drop them.")
     config = _fill(
         dataclasses.replace(config, env=env.name, env_backend=env.backend),
         workdir="runs/" + re.sub(r"\W+", "_", env.name.rpartition(":")[2]).lower(),
@@ -31,17 +32,11 @@ def resolve(config: Config) -> tuple[Config, Spec]:
     config = _fill(config, frame_stack=4 if spec.is_picture else 1, network="nature" if spec.is_picture else "mlp")
     _check_actions(config, spec)
     _check_network(config, spec)
-    _check_loss(config)
     return _fit_replay(config, spec), spec
 
 
 def _fill(config: Config, **defaults: Any) -> Config:
     return dataclasses.replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) in (None, "")})
-
-
-def _refuse(condition: bool, message: str) -> None:
-    if condition:
-        raise InputError(message)
 
 
 def _probe(config: Config, is_atari: bool) -> Spec:
@@ -57,52 +52,32 @@ def _probe(config: Config, is_atari: bool) -> Spec:
 
 def _check_actions(config: Config, spec: Spec) -> None:
     if config.head != "naf":
-        _refuse(
+        refuse(
             not spec.num_actions,
             f"{config.env} has continuous actions. Give the values to choose from, such as --action_values=-1,0,1, "
             "or use --head=naf.",
         )
         return
-    _refuse(bool(config.action_values), "--head=naf and --action_values exclude each other; drop one.")
-    _refuse(bool(spec.num_actions), f"--head=naf needs continuous actions, and those of {config.env} are discrete.")
-    _refuse(bool(config.dueling), "--head=naf has its own value and advantage; drop --dueling.")
-    _refuse(config.munchausen > 0, "--head=naf has no policy over a list of actions; drop --munchausen.")
-    _refuse(config.eval_epsilon > 0, "--head=naf has no random actions to evaluate with; drop --eval_epsilon.")
-    _refuse(
+    refuse(bool(spec.num_actions), f"--head=naf needs continuous actions, and those of {config.env} are discrete.")
+    refuse(
         not all(map(math.isfinite, spec.action_low + spec.action_high)),
         f"--head=naf needs bounded actions; give the Box of {config.env} finite bounds.",
     )
 
 
 def _check_network(config: Config, spec: Spec) -> None:
-    _refuse(
-        config.core != "none" and not build.is_episodic(config),
-        f"--core={config.core} learns from sequences; use --replay=episodic or --replay=prioritized_episodic.",
-    )
     if config.network not in build.CONVOLUTIONAL:
-        _refuse(config.motion_gain > 0, "--motion_gain is for convolutions; drop it with --network=mlp.")
+        refuse(config.motion_gain > 0, "--motion_gain is for convolutions; drop it with --network=mlp.")
         return
-    _refuse(config.motion_gain > 0 and config.frames < 2, "--motion_gain needs a --frame_stack of at least 2.")
-    _refuse(not spec.is_picture, f"--network={config.network} needs pictures; use --network=mlp for {config.env}.")
+    refuse(config.motion_gain > 0 and config.frames < 2, "--motion_gain needs a --frame_stack of at least 2.")
+    refuse(not spec.is_picture, f"--network={config.network} needs pictures; use --network=mlp for {config.env}.")
     smallest = 1
     for _, size, stride in reversed(build.CONVOLUTIONAL[config.network].convolutions):
         smallest = (smallest - 1) * stride + size
-    _refuse(
+    refuse(
         build.torso(config, "cpu").padding == "VALID" and config.frame_size < smallest,
         f"--network={config.network} needs a --frame_size of at least {smallest}, not {config.frame_size}; "
         "or use --padding=same.",
-    )
-
-
-def _check_loss(config: Config) -> None:
-    _refuse(
-        config.head in ("c51", "quantile") and config.loss != "huber" and not config.loss_fn,
-        f"--head={config.head} has its own loss; drop --loss={config.loss}, or set it back to huber.",
-    )
-    _refuse(config.min_return >= config.max_return, "--min_return must be below --max_return.")
-    _refuse(
-        bool(config.loss_fn and (config.munchausen or config.advantage_learning)),
-        "--loss_fn makes its own target; set --munchausen=0 and --advantage_learning=0.",
     )
 
 
@@ -110,13 +85,13 @@ def _fit_replay(config: Config, spec: Spec) -> Config:
     span = build.window(config, spec).span
     window = span * config.num_envs
     capacity = round_up(config.replay_capacity, config.num_envs)
-    _refuse(
+    refuse(
         capacity < window,
         f"--replay_capacity={config.replay_capacity} is below one window: {span} steps for each of "
         f"{config.num_envs} environments. Raise it to at least {window}, or lower --num_envs.",
     )
     warmup = round_up(max(config.warmup_steps, window), Cadence(config).group_size)
-    _refuse(
+    refuse(
         warmup >= config.total_steps,
         f"The warm-up of {warmup:,} steps leaves no learning within --total_steps={config.total_steps}. "
         f"Raise --total_steps, or lower --warmup_steps (at least {window:,} steps are needed to fill one window).",

@@ -7,7 +7,7 @@ Usage: python -m dqn_jax.sweep --flagfile=breakout.flags --seeds=0-7 [--grid=FLA
 import dataclasses
 from collections.abc import Sequence
 
-from dqn_jax import cli
+from dqn_jax import cli, conflicts
 from dqn_jax.config import Config
 from dqn_jax.parsers import choice, integer, string
 from dqn_jax.settings import Settings, group
@@ -32,6 +32,8 @@ def main(arguments: Sequence[str]) -> None:
     line = cli.parse(arguments, __doc__, Options, Config)
     options, base = line.read(Options), line.config()
     settings = grid.expand(base, line.given.get("grid", ()))
+    for config in settings.values():
+        conflicts.check(config)
 
     from dqn_jax.sweeping import launcher, local, on_ray
 

@@ -7,17 +7,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dqn_jax import flagfiles
 from dqn_jax.errors import InputError, suggestion
-from dqn_jax.flagfiles import PRESETS
 
 
 def load(source: str, flag: str) -> Mapping[str, Any]:
     """The names defined by `FILE.py` or by an importable module. `flag` is quoted in errors."""
     try:
         if source.endswith(".py"):
-            file = Path(source).expanduser().resolve()
-            if not file.exists() and (PRESETS / source).is_file():  # a shipped example
-                file = PRESETS / source
+            file = flagfiles.search(source) or Path(source).resolve()
             return _run_file(file, file.read_bytes())
         return vars(importlib.import_module(source))
     except Exception as error:

@@ -119,7 +119,12 @@ def train_for(seconds, name, seed=0, workdir=None):
     """Stops the command at `seconds`. Returns the run, its tables with times since the command, and its memory."""
     workdir = workdir or f"{KEPT}/{name}"
     flags = [f"--flagfile={name}.flags", f"--seed={seed}", f"--workdir={workdir}"]
-    started, gigabytes = time.monotonic(), []
+    run = storage.run_path(workdir, seed)
+
+    def clock():
+        return saves.read_progress(save)["seconds"] if (save := saves.latest(run)) else 0
+
+    started, before, gigabytes = time.monotonic(), clock(), []
     process = psutil.Popen([sys.executable, "-m", "dqn_jax.main", *flags], stdout=sys.stderr)
     while process.poll() is None and time.monotonic() - started < seconds:
         gigabytes.append(process.memory_info().rss / 1e9)
@@ -128,9 +133,8 @@ def train_for(seconds, name, seed=0, workdir=None):
         process.terminate()
     if process.wait() not in (0, 128 + signal.SIGTERM):
         sys.exit(f"{name}.flags failed")
-    run = storage.run_path(workdir, seed)
     # The run's clock leaves out imports, and the last save. All that is counted as start-up here.
-    outside = max(0, time.monotonic() - started - saves.read_progress(saves.latest(run))["seconds"])
+    outside = max(0, time.monotonic() - started - (clock() - before))
     metrics, evals = (dqn_jax.table(run, table) for table in ("metrics", "evals"))
     return run, *(table.assign(seconds=table.seconds + outside) for table in (metrics, evals)), gigabytes
 

@@ -12,7 +12,7 @@ LAYERS = [
     "run",
     "resolve",
     "build",
-    "step policy cadence",
+    "step policy cadence conflicts",
     "config",
     "agent replay envs",
     "user_code settings",

@@ -17,7 +17,6 @@ class Architecture(NamedTuple):
     bias: bool = True
     init: Callable[..., Array] = nn.initializers.lecun_normal()
     split_streams: bool = False  # a dueling head gives each stream half of the features
-    residual_blocks: int = 0  # after each convolution, behind a max pool
 
     def widened(self, factor: int) -> "Architecture":
         convolutions = tuple((factor * features, size, stride) for features, size, stride in self.convolutions)
@@ -28,7 +27,7 @@ NATURE = Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,))
 NIPS = Architecture(((16, 8, 4), (32, 4, 2)), (256,))
 # Its last layer, a 7 × 7 convolution of a 7 × 7 map, is a dense layer.
 CLASSIC = Architecture(NATURE.convolutions, (1024,), bias=False, init=nn.initializers.he_normal(), split_streams=True)
-IMPALA = Architecture(((16, 3, 1), (32, 3, 1), (32, 3, 1)), (256,), residual_blocks=2)
+IMPALA = Architecture(((16, 3, 1), (32, 3, 1), (32, 3, 1)), (256,))
 
 
 class Motion(NamedTuple):
@@ -58,9 +57,10 @@ class Torso(nn.Module):
     @nn.compact
     def __call__(self, observations: Array) -> Array:
         layers = self.architecture
-        # Bytes are scaled to 0..1 through the first layer's weights, which spares a pass over the pixels.
-        scale = 1 / 255 if observations.dtype == jnp.uint8 else 1
-        x = self._feature_maps(observations, scale) if layers.convolutions else observations.astype(self.dtype) * scale
+        if layers.convolutions:  # channels last; XLA's choice of layout would undo a transpose
+            x = self._feature_maps(jnp.stack(jnp.unstack(observations, axis=1), axis=-1))
+        else:
+            x = observations.astype(self.dtype) * _scale(observations)
         x = x.reshape(len(x), -1)
         for i, features in enumerate(layers.dense):
             # [outputs, inputs], which a CPU multiplies by in half the time.
@@ -70,39 +70,17 @@ class Torso(nn.Module):
         return x.astype(jnp.float32)
 
     @nn.nowrap
-    def _feature_maps(self, observations: Array, scale: float) -> Array:
-        layers = self.architecture
-        x = jnp.stack(jnp.unstack(observations, axis=1), axis=-1)  # XLA's choice of layout would undo a transpose
-        for i, shape in enumerate(layers.convolutions):
-            name = f"conv{i}"
-            x = self._convolve(name, x, *shape, *((scale, self.motion) if i == 0 else ()))
-            if layers.residual_blocks:
-                x = nn.max_pool(x, (3, 3), (2, 2), "SAME")
-            for block in range(layers.residual_blocks):
-                x += self._residual(f"{name}_block{block}", x)
-            if not layers.residual_blocks or i == len(layers.convolutions) - 1:
-                x = self._activate(name, x)
+    def _feature_maps(self, x: Array) -> Array:
+        for i, shape in enumerate(self.architecture.convolutions):
+            x = self._activate(f"conv{i}", self._convolve(f"conv{i}", x, *shape))
         return x
 
     @nn.nowrap
-    def _residual(self, block: str, x: Array) -> Array:
-        for name in (f"{block}a", f"{block}b"):
-            x = self._convolve(name, self._activate(name, x), x.shape[-1], 3, 1)
-        return x
-
-    @nn.nowrap
-    def _convolve(
-        self,
-        layer: str,
-        x: Array,
-        features: int,
-        size: int,
-        stride: int,
-        scale: float = 1,
-        motion: Motion | None = None,
-    ) -> Array:
-        kernel = self.param(f"{layer}_kernel", self.architecture.init, (size, size, x.shape[-1], features)) * scale
-        kernel = motion.fold_into(kernel) if motion else kernel
+    def _convolve(self, layer: str, x: Array, features: int, size: int, stride: int) -> Array:
+        kernel = self.param(f"{layer}_kernel", self.architecture.init, (size, size, x.shape[-1], features))
+        kernel *= _scale(x)  # on the weights, which spares a pass over the pixels
+        if self.motion and layer == "conv0":
+            kernel = self.motion.fold_into(kernel)
         return self._biased(layer, self.kernels.convolve(x, kernel.astype(self.dtype), stride, self.padding))
 
     @nn.nowrap
@@ -120,3 +98,26 @@ class Torso(nn.Module):
     @nn.nowrap
     def _vector(self, name: str, init: Callable[..., Array], like: Array) -> Array:
         return self.param(name, init, like.shape[-1]).astype(like.dtype)
+
+
+class Impala(Torso):
+    """Each convolution is followed by a max pool and two residual blocks (Espeholt et al. 2018)."""
+
+    @nn.nowrap
+    def _feature_maps(self, x: Array) -> Array:
+        for i, shape in enumerate(self.architecture.convolutions):
+            x = nn.max_pool(self._convolve(f"conv{i}", x, *shape), (3, 3), (2, 2), "SAME")
+            for block in range(2):
+                x += self._residual(f"conv{i}_block{block}", x)
+        return self._activate(f"conv{i}", x)
+
+    @nn.nowrap
+    def _residual(self, block: str, x: Array) -> Array:
+        for name in (f"{block}a", f"{block}b"):
+            x = self._convolve(name, self._activate(name, x), x.shape[-1], 3, 1)
+        return x
+
+
+def _scale(x: Array) -> float:
+    """Bytes count from 0 to 1."""
+    return 1 / 255 if x.dtype == jnp.uint8 else 1

@@ -14,11 +14,13 @@ import numpy as np
 
 from dqn_jax.structs import Array
 
+type Matrix = Sequence[Sequence[float]]
+
 _barrier = jax.lax.optimization_barrier
 _gradient_barrier = jax.custom_gradient(lambda x: (x, lambda gradient: (_barrier(gradient),)))
 
 # By (m, r), along one axis: outputs = C ((A inputs) × (B kernel)).
-_TRANSFORMS = {
+_TRANSFORMS: dict[tuple[int, int], tuple[Matrix, Matrix, Matrix]] = {
     (2, 2): (
         [[1, -1, 0], [0, 1, 0], [0, -1, 1]],
         [[1, 0], [1, 1], [0, 1]],
@@ -47,15 +49,20 @@ def convolve(x: Array, kernel: Array) -> Array:
     of_inputs, of_kernel, to_outputs = _TRANSFORMS[block, size]
 
     inputs = [place.astype(kernel.dtype) for place in _places(x, block, size, rows, columns)]
-    pairs = zip(_mix(of_inputs, inputs), _mix(of_kernel, jnp.unstack(kernel.reshape(size**2, channels, -1))), strict=True)
+    pairs = zip(
+        _mix(of_inputs, inputs), _mix(of_kernel, jnp.unstack(kernel.reshape(size**2, channels, -1))), strict=True
+    )
     outputs = _mix(to_outputs, [_barrier(mixed.reshape(-1, channels) @ weights) for mixed, weights in pairs])
     y = _interleave([place.reshape(len(x), rows, columns, features) for place in outputs], block)
     return y[:, :height, :width]
 
 
-def _mix(matrix: Sequence[Sequence[float]], places: Sequence[Array]) -> list[Array]:
+def _mix(matrix: Matrix, places: Sequence[Array]) -> list[Array]:
     """Applies the matrix down and across a square of arrays."""
-    terms = ([weight * x for weight, x in zip(row.tolist(), places, strict=True) if weight] for row in np.kron(matrix, matrix))
+    terms = (
+        [weight * x for weight, x in zip(row.tolist(), places, strict=True) if weight]
+        for row in np.kron(matrix, matrix)
+    )
     return [_barrier(functools.reduce(operator.add, each)) for each in terms]
 
 

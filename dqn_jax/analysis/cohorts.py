@@ -90,8 +90,7 @@ def _flags(stored: manifest.Manifest) -> dict[str, str]:
     config = stored.config
     flags = config.learning_settings() | {name: as_text(value) for name, value in stored.protocol.items()}
     flags["total_steps"] = str(config.total_steps)
-    anneals = config.final_learning_rate is not None or config.final_n_step or config.replay.startswith("prioritized")
-    if not anneals or config.anneal_steps == config.total_steps:
+    if not config.annealed or config.anneal_steps == config.total_steps:
         flags["anneal_steps"] = "total_steps"
     del flags["env"]
     return flags

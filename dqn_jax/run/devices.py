@@ -1,12 +1,13 @@
 """What the machine offers: memory, cores, and a rough speed."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 import jax
 import psutil
 
-from dqn_jax import build
 from dqn_jax.cadence import Cadence
 from dqn_jax.config import Config
 from dqn_jax.console import gigabytes
@@ -47,6 +48,12 @@ def free_bytes(device: jax.Device) -> int:
     return free
 
 
+def release_freed_memory() -> None:
+    """glibc keeps the hundreds of megabytes that compiling and saving free, until it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def places(config: Config, bytes_needed: int, seeds: int) -> list[jax.Device]:
     """A device for each seed that may train at the same time. Further seeds wait for a place."""
     devices = jax.local_devices()
@@ -68,6 +75,6 @@ def hours_on_cpu(config: Config, spec: Spec, program: Program, steps: int) -> fl
     observation = jax.ShapeDtypeStruct((1, *spec.stacked_shape(config.frames)), "f")
     forward = jax.jit(lambda params, x: program.policy.network.part("torso", params, x))
     flops = (forward.lower(program.shapes.learner.params, observation).cost_analysis() or {}).get("flops", 0)
-    batch = config.sequences * config.sequence_length if build.is_episodic(config) else config.batch_size
+    batch = config.sequences * config.sequence_length if config.is_episodic else config.batch_size
     passes = steps + Cadence(config).updates_by(steps) * batch * (4 + config.double)
     return (passes * flops / _FLOPS + spec.atari * steps / _ATARI_STEPS_PER_SECOND) / cores() / 3600

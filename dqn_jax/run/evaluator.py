@@ -2,7 +2,7 @@
 
 import collections
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from typing import Any, NamedTuple
 
@@ -38,27 +38,35 @@ class Evaluator:
 
     def submit(self, requests: Iterable[Request]) -> None:
         self.pending.extend(requests)
-        if self.pending and not self._playing:
-            self._playing = futures.Future()
-            # A daemon, as an executor's thread would keep the process alive while an environment hangs.
-            threading.Thread(target=self._work, args=(self.pending[0], self._playing), daemon=True).start()
+        self._start_next()
 
-    def take(self, wait: bool) -> Result | None:
-        """The oldest request's result, if it is ready now or, with `wait`, within a moment."""
-        if self.watch.failure:
-            raise self.watch.failure
-        if not self._playing or not (futures.wait([self._playing], TICK).done if wait else self._playing.done()):
-            return None
-        result, self._playing = self._playing.result(), None
-        self.pending.popleft()
-        self.submit([])
-        return result
+    def results(self, backlog: int, while_waiting: Callable[[], None]) -> Iterator[Result]:
+        """Those that are ready, oldest first. Waits while more than `backlog` are pending."""
+        while self._playing:
+            if self.watch.failure:
+                raise self.watch.failure
+            if self._playing.done():
+                result, self._playing = self._playing.result(), None
+                self.pending.popleft()
+                self._start_next()
+                yield result
+            elif len(self.pending) > backlog:
+                futures.wait([self._playing], TICK)
+                while_waiting()
+            else:
+                return
 
     def close(self) -> None:
         self._closed = True
         while self._playing and futures.wait([self._playing], TICK).not_done:
             if self.watch.give_up(PATIENCE_WHEN_STOPPING):
                 break
+
+    def _start_next(self) -> None:
+        if self.pending and not self._playing:
+            self._playing = futures.Future()
+            # A daemon, as an executor's thread would keep the process alive while an environment hangs.
+            threading.Thread(target=self._work, args=(self.pending[0], self._playing), daemon=True).start()
 
     def _work(self, request: Request, future: futures.Future[Result]) -> None:
         try:
@@ -82,4 +90,4 @@ class Evaluator:
                 if filming:
                     filming = gif.add(envs.render(), is_last=moment.timestep.last[0])
                 games += moment.ended
-        return Result(evaluation.summarize(*request, games), gif.encode() if len(gif) else None)
+        return Result(evaluation.summarize(*request, games), gif.encode() if gif.frames else None)

@@ -19,7 +19,10 @@ from dqn_jax.structs import Spec, Tree
 
 _AXIS = "cores"
 _SMALLEST_SHARE = 16  # observations per core; fewer make matrix products too thin
-_ONE_THREAD_PER_OPERATION = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_ONE_THREAD_PER_OPERATION = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 def mesh(config: Config, spec: Spec, cores: int) -> Mesh | None:
@@ -35,7 +38,7 @@ def mesh(config: Config, spec: Spec, cores: int) -> Mesh | None:
 
 def _suits(config: Config, spec: Spec, cores: int) -> bool:
     layers = build.torso(config, "cpu").architecture
-    if not layers.convolutions or config.learner_threads or build.is_episodic(config):
+    if not layers.convolutions or config.learner_threads or config.is_episodic:
         return False
     divides = math.gcd(config.batch_size, math.prod(spec.frame_shape), *layers.dense) % cores == 0
     return divides and config.batch_size >= _SMALLEST_SHARE * cores and config.compute_dtype != "bfloat16"

@@ -17,7 +17,7 @@ from dqn_jax.cadence import Cadence, is_due
 from dqn_jax.console import say
 from dqn_jax.envs.group import Group
 from dqn_jax.errors import RunError
-from dqn_jax.run import checkpoints, manifest, saves
+from dqn_jax.run import checkpoints, devices, manifest, saves
 from dqn_jax.run.evaluator import Evaluator, Request
 from dqn_jax.run.folder import Folder
 from dqn_jax.run.games import Scorekeeper
@@ -174,11 +174,8 @@ class Trainer:
 
     def _log(self) -> None:
         self._check_finite()
-        totals, seconds, epsilon = (
-            jax.device_get(self._state.totals),
-            self._seconds(),
-            self._program.parts.explorer.epsilon,
-        )
+        totals, seconds = jax.device_get(self._state.totals), self._seconds()
+        epsilon = self._program.parts.explorer.epsilon
         row = {
             "step": self.step,
             "seconds": round(seconds, 3),
@@ -201,11 +198,7 @@ class Trainer:
         self._evaluated = self.step
 
     def _record_evaluations(self, backlog: int) -> None:
-        """Records those that have ended, and waits while more than `backlog` have not."""
-        while (result := self.evaluator.take(behind := len(self.evaluator.pending) > backlog)) or behind:
-            if not result:
-                self._stop_if_asked()
-                continue
+        for result in self.evaluator.results(backlog, while_waiting=self._stop_if_asked):
             row = result.row
             if result.gif:
                 self._folder.save_video(row["step"], result.gif)
@@ -227,3 +220,4 @@ class Trainer:
         progress = {"step": self.step, "seconds": self._seconds(), "logged": self._logged, "recent": list(self.recent)}
         self._folder.save_state(self._state, progress | {"evaluating": list(self.evaluator.pending)}, finished)
         self._saved_step = self.step
+        devices.release_freed_memory()

@@ -1,51 +1,54 @@
 """GIFs, and a live window."""
 
-import collections
-import io
 import os
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import GifImagePlugin, Image, ImageChops, ImageDraw
 
 from dqn_jax.errors import InputError
 from dqn_jax.structs import Array
 
 FRAMES_PER_SECOND = 30
-_MAX_PIXELS = 500_000_000  # a byte each in memory: 14,800 Atari screens
+_MAX_BYTES = 200_000_000
+_TRAILER = b";"
 _PANEL_WIDTH = 130
 
 
 class Gif:
-    """Frames are kept as palette pictures. A game too long for the memory limit is cut off."""
+    """Encodes each frame as it comes, where Pillow's `save` would hold them all. Filming stops at a size limit."""
 
     def __init__(self, scale: float = 1) -> None:
-        self._scale = scale
-        self._frames: collections.deque[Image.Image] = collections.deque()
-
-    def __len__(self) -> int:
-        return len(self._frames)
+        self.frames = 0
+        self._scale, self._file = scale, bytearray()
+        self._shown: Image.Image | None = None
 
     def add(self, screen: Array | None, q_values: Array | None = None, is_last: bool = False) -> bool:
         """Returns whether to go on filming."""
         if screen is None:
             return False
-        picture = Image.fromarray(np.asarray(screen, np.uint8))
+        picture = Image.fromarray(np.asarray(screen, np.uint8)).convert("RGB")
         size = (max(1, round(picture.width * self._scale)), max(1, round(picture.height * self._scale)))
         picture = picture.resize(size, Image.Resampling.NEAREST if self._scale >= 1 else Image.Resampling.BOX)
-        if q_values is not None:
-            picture = beside_q_values(picture, np.asarray(q_values))
-        self._frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
-        return not is_last and len(self) * picture.width * picture.height < _MAX_PIXELS
+        self._append(picture if q_values is None else beside_q_values(picture, np.asarray(q_values)))
+        return not is_last and len(self._file) < _MAX_BYTES
 
     def encode(self) -> bytes:
-        """Hands the frames over one by one, as Pillow keeps a copy of each."""
-        # GIF delays are whole hundredths of a second, so they vary to give the rate on average.
-        delays = np.diff(np.round(np.arange(len(self) + 1) * 100 / FRAMES_PER_SECOND)) * 10
-        file = io.BytesIO()
-        first = self._frames.popleft()
-        rest = (self._frames.popleft() for _ in range(len(self)))
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=delays.tolist(), loop=0, optimize=False)
-        return file.getvalue()
+        return bytes(self._file + _TRAILER)
+
+    def _append(self, picture: Image.Image) -> None:
+        if self._shown is None:
+            self._file += b"".join(GifImagePlugin.getheader(Image.new("P", picture.size), info={"loop": 0})[0])
+            changed = (0, 0, *picture.size)
+        else:
+            changed = ImageChops.difference(picture, self._shown).getbbox() or (0, 0, 1, 1)
+        # Delays are whole hundredths of a second, so they vary to give the rate on average.
+        start, end = (10 * round(100 * frame / FRAMES_PER_SECOND) for frame in (self.frames, self.frames + 1))
+        patch = picture.crop(changed).quantize(method=Image.Quantize.FASTOCTREE)
+        patch = patch.remap_palette(np.flatnonzero(patch.histogram()).tolist())
+        self._file += b"".join(
+            GifImagePlugin.getdata(patch, changed[:2], duration=end - start, include_color_table=True)
+        )
+        self._shown, self.frames = picture, self.frames + 1
 
 
 def beside_q_values(screen: Image.Image, q_values: Array) -> Image.Image:
