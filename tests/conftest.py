@@ -8,10 +8,13 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     _cache = tempfile.TemporaryDirectory()
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": _cache.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
 
+import jax
 import pytest
 from helpers import tiny
 
 import dqn_jax
+
+jax.devices()  # fixes their number at one, whichever test trains first
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -6,10 +7,11 @@ import sys
 import numpy as np
 import pytest
 from helpers import ROOT, contents, tiny
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import dqn_jax
 from dqn_jax import InputError, evaluate
+from dqn_jax.run import video
 from dqn_jax.run.logs import COLUMNS
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(300, 4))
@@ -118,6 +120,22 @@ def test_evaluate_scores_films_and_shows(cartpole_run, tmp_path, capsys, monkeyp
     assert row["step"] == dqn_jax.load(cartpole_run, "best").step
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.size == (730, 400) and gif.n_frames - 1 in (row["min"], row["max"])
+
+
+def test_a_gif_holds_every_frame_exactly_at_thirty_a_second(monkeypatch):
+    random, gif = np.random.default_rng(0), video.Gif()
+    screens = np.zeros((30, 12, 9, 3), np.uint8)
+    for frame in range(0, 30, 2):  # so every other frame changes nothing
+        screens[frame:, random.integers(12) :, : random.integers(9)] = random.integers(4, size=3) * 85
+    assert all(map(gif.add, screens))
+    with Image.open(io.BytesIO(gif.encode())) as file:
+        frames, delays = zip(
+            *((x.convert("RGB"), x.info["duration"]) for x in ImageSequence.Iterator(file)), strict=True
+        )
+        assert sum(delays) == 1000 and file.info["loop"] == 0
+    np.testing.assert_array_equal(frames, screens)
+    monkeypatch.setattr(video, "_MAX_BYTES", len(gif.encode()))
+    assert not gif.add(screens[0])
 
 
 def test_the_example_runs(cartpole_run, tmp_path):

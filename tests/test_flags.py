@@ -100,6 +100,12 @@ def test_help_shows_every_flag_in_groups_without_importing_jax():
     assert done.returncode == 0 and " jax\n" not in done.stderr
 
 
+@pytest.mark.parametrize("command", [["main", "--core=gru"], ["sweep", "--grid=core=none,gru"]])
+def test_conflicting_flags_are_refused_without_importing_jax(command):
+    _, err = finish(start(*command, env={"PYTHONPROFILEIMPORTTIME": "1"}), 2)
+    assert "--core=gru learns from sequences" in err and " absl\n" in err and " jax\n" not in err
+
+
 def test_the_presets_are_listed_with_what_they_are(capsys):
     main.main(["--list_presets"])
     lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())

@@ -108,18 +108,27 @@ def test_noise_is_factorised_gaussian_on_the_dense_layers_alone():
             assert scipy.stats.kstest((factors * abs(factors)).ravel(), "norm").pvalue > 0.001
 
 
-@pytest.mark.parametrize("padding", ["VALID", "SAME"])
+LAYERS = [(23, 3, 8, 4), (20, 16, 8, 4), (11, 32, 4, 2), (6, 16, 3, 1)]  # side, channels, size, stride
+
+
 @pytest.mark.parametrize(
-    ("side", "channels", "size", "stride"), [(23, 3, 8, 4), (20, 16, 8, 4), (11, 32, 4, 2), (6, 16, 3, 1)]
+    ("spread", "layer", "padding"),
+    [
+        *((False, layer, padding) for layer in LAYERS for padding in ("VALID", "SAME")),
+        # One of each of Winograd's blocks, each with a part left over.
+        *((True, (23, 3, 8, 4), "SAME"), (True, (11, 32, 4, 2), "VALID"), (True, (5, 32, 3, 1), "SAME")),
+    ],
 )
-def test_the_cpu_convolution_and_its_gradients_equal_xlas(side, channels, size, stride, padding):
+def test_the_cpu_convolution_and_its_gradients_equal_xlas(spread, layer, padding):
+    ours = kernels.spread_over(jax.sharding.Mesh(jax.devices(), "cores")) if spread else kernels.CPU
+    side, channels, size, stride = layer
     random = np.random.default_rng(side)
     x, kernel = random.normal(size=(6, side, side + 2, channels)), random.normal(0, 0.1, (size, size, channels, 5))
     results = [
         jax.jit(jax.value_and_grad(lambda *xs, f=each.convolve: jnp.sin(f(*xs, stride, padding)).sum(), (0, 1)))(
             x, kernel
         )
-        for each in (kernels.CPU, kernels.STOCK)
+        for each in (ours, kernels.STOCK)
     ]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-3), *results)
 

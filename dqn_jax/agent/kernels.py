@@ -53,7 +53,7 @@ def _cpu_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
 
 def _one_core_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
     """Faster on one core, and no faster in XLA's pool."""
-    if stride**2 * x.shape[-1] < 32:  # too few channels to repay Winograd's additions
+    if stride**2 * x.shape[-1] < 32 or len(kernel) // stride not in (2, 3):  # few channels do not repay the additions
         return _cpu_convolve(x, kernel, stride, padding)
     x = _framed(x, len(kernel), stride, padding)
     batch, height, width, channels = x.shape

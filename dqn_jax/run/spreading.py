@@ -27,7 +27,7 @@ _ONE_THREAD_PER_OPERATION = {
 
 def mesh(config: Config, spec: Spec, cores: int) -> Mesh | None:
     """A device per core, or None if the work does not suit that. JAX makes devices only before its first use."""
-    if cores == 1 or not _suits(config, spec, cores):
+    if cores == 1 or not suits(config, spec, cores):
         return None
     if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):
@@ -36,7 +36,7 @@ def mesh(config: Config, spec: Spec, cores: int) -> Mesh | None:
     return Mesh(found, _AXIS) if found[0].platform == "cpu" and len(found) == cores else None
 
 
-def _suits(config: Config, spec: Spec, cores: int) -> bool:
+def suits(config: Config, spec: Spec, cores: int) -> bool:
     layers = build.torso(config, "cpu").architecture
     if not layers.convolutions or config.learner_threads or config.is_episodic:
         return False
