@@ -31,7 +31,7 @@ test-slow: install
 test-oldest: $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.12 .venv-oldest
 	$(INSTALL) .venv-oldest -e . pytest jax==0.11.2 jaxlib==0.11.2
-	.venv-oldest/bin/pytest tests/test_step.py tests/test_update.py tests/test_replay.py tests/test_networks.py
+	.venv-oldest/bin/pytest $(patsubst %,tests/test_%.py,step update replay networks spreading)
 
 test-newest: $(UV)
 	$(UV) venv --quiet --clear --python 3.12 .venv-newest

@@ -146,7 +146,9 @@ def seeds():
     """Several seeds in one process: as a rate on an accelerator, and against separate commands on a CPU."""
     if on_accelerator:
         for count in (1, 4, 8):
-            speed(f"breakout.flags, {count} seed(s) together", ours("--flagfile=breakout.flags", seeds=count)[0])
+            # Half the replay, as a seed that had to wait for memory would never start.
+            rate = ours("--flagfile=breakout.flags", "--replay_capacity=500_000", seeds=count)[0]
+            speed(f"breakout.flags, {count} seed(s) together", rate)
         return
 
     for count, flags in (
