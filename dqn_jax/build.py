@@ -36,8 +36,8 @@ _PENALTIES = {"huber": optax.huber_loss, "squared": optax.squared_error}
 _OPTIMIZERS = {"adam": optax.adam, "rmsprop": functools.partial(optax.rmsprop, decay=0.95, centered=True)}
 
 
-def parts(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> Parts:
-    net, sample = network(config, spec, platform, cores), window(config, spec)
+def parts(config: Config, spec: Spec, platform: str, mesh: Mesh | None = None) -> Parts:
+    net, sample = network(config, spec, platform, mesh), window(config, spec)
     read = read_sequences if config.is_episodic else read_pairs
     return Parts(
         network=net,
@@ -50,18 +50,18 @@ def parts(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) 
     )
 
 
-def network(config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> Network:
-    body = torso(config, platform, cores)
+def network(config: Config, spec: Spec, platform: str, mesh: Mesh | None = None) -> Network:
+    body = torso(config, platform, mesh)
     return Network(body, _CORES[config.core](config.core_size), head(config, spec, body.architecture), config.noisy)
 
 
-def torso(config: Config, platform: str, cores: Mesh | None = None) -> torsos.Torso:
+def torso(config: Config, platform: str, mesh: Mesh | None = None) -> torsos.Torso:
     layers = CONVOLUTIONAL.get(str(config.network)) or torsos.Architecture((), config.hidden_sizes)
     on_cpu = platform == "cpu"
     dtype = config.compute_dtype
     if dtype == "auto":
         dtype = "bfloat16" if layers.convolutions and not on_cpu else "float32"
-    cpu_kernels = kernels.spread_over(cores) if cores else kernels.CPU
+    cpu_kernels = kernels.spread_over(mesh) if mesh else kernels.CPU
     kind, padding = (torsos.Impala, "SAME") if config.network == "impala" else (torsos.Torso, config.padding.upper())
     return kind(
         layers.widened(config.width),

@@ -52,7 +52,7 @@ def _cpu_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
 
 
 def _one_core_convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
-    """Faster on one core, and no faster in XLA's pool."""
+    """By Winograd's method, which is faster on one core and no faster in XLA's pool."""
     if stride**2 * x.shape[-1] < 32 or len(kernel) // stride not in (2, 3):  # few channels do not repay the additions
         return _cpu_convolve(x, kernel, stride, padding)
     x = _framed(x, len(kernel), stride, padding)
@@ -154,13 +154,13 @@ STOCK = Kernels(_convolve, jnp.inner, _standardize)
 CPU = Kernels(_cpu_convolve, _cpu_multiply, functools.partial(_standardize, barrier=_barrier))
 
 
-def spread_over(cores: Mesh) -> Kernels:
+def spread_over(mesh: Mesh) -> Kernels:
     """Each core convolves its part of the batch, and multiplies the whole batch by its rows of a dense weight."""
-    whole, rows, columns = PartitionSpec(), PartitionSpec(*cores.axis_names), PartitionSpec(None, *cores.axis_names)
-    on_each_core = functools.partial(jax.shard_map, mesh=cores, check_vma=False)
+    whole, rows, columns = PartitionSpec(), PartitionSpec(*mesh.axis_names), PartitionSpec(None, *mesh.axis_names)
+    on_each_core = functools.partial(jax.shard_map, mesh=mesh, check_vma=False)
 
     def convolve(x: Array, kernel: Array, stride: int, padding: str) -> Array:
-        if len(x) % cores.size:  # a group of environments may have any size
+        if len(x) % mesh.size:  # a group of environments may have any size
             return _cpu_convolve(x, kernel, stride, padding)
         share = functools.partial(_one_core_convolve, stride=stride, padding=padding)
         return on_each_core(share, in_specs=(rows, whole), out_specs=rows)(x, kernel)

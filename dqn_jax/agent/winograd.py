@@ -16,6 +16,7 @@ from dqn_jax.structs import Array
 
 type Matrix = Sequence[Sequence[float]]
 
+# Without these, XLA fuses the sums into the copies around them, which then do not vectorise.
 _barrier = jax.lax.optimization_barrier
 _gradient_barrier = jax.custom_gradient(lambda x: (x, lambda gradient: (_barrier(gradient),)))
 
@@ -49,9 +50,8 @@ def convolve(x: Array, kernel: Array) -> Array:
     of_inputs, of_kernel, to_outputs = _TRANSFORMS[block, size]
 
     inputs = [place.astype(kernel.dtype) for place in _places(x, block, size, rows, columns)]
-    pairs = zip(
-        _mix(of_inputs, inputs), _mix(of_kernel, jnp.unstack(kernel.reshape(size**2, channels, -1))), strict=True
-    )
+    taps = jnp.unstack(kernel.reshape(size**2, channels, features))
+    pairs = zip(_mix(of_inputs, inputs), _mix(of_kernel, taps), strict=True)
     outputs = _mix(to_outputs, [_barrier(mixed.reshape(-1, channels) @ weights) for mixed, weights in pairs])
     y = _interleave([place.reshape(len(x), rows, columns, features) for place in outputs], block)
     return y[:, :height, :width]

@@ -47,12 +47,12 @@ def train(config: Config) -> epath.Path | list[epath.Path]:
 def plan(config: Config) -> list[Plan]:
     """Checks the settings against the environment and against each seed's folder. Writes nothing."""
     config, spec = resolve(config)
-    cores = spreading.mesh(config, spec, devices.cores())
+    mesh = spreading.mesh_for(config, spec, devices.cores())
     probed = probes.reward(config, spec), probes.loss(config, spec)
 
     @functools.cache
     def program(anneal_steps: int) -> Program:  # seeds differ in nothing else that the step sees
-        return Program(dataclasses.replace(config, anneal_steps=anneal_steps), spec, jax.default_backend(), cores)
+        return Program(dataclasses.replace(config, anneal_steps=anneal_steps), spec, jax.default_backend(), mesh)
 
     initial_params = functools.cache(_initial_params)
     plans = []

@@ -18,14 +18,14 @@ _DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0
 
 
 class Program:
-    def __init__(self, config: Config, spec: Spec, platform: str, cores: Mesh | None = None) -> None:
-        self.parts = build.parts(config, spec, platform, cores)
+    def __init__(self, config: Config, spec: Spec, platform: str, mesh: Mesh | None = None) -> None:
+        self.parts = build.parts(config, spec, platform, mesh)
         self.policy = build.policy(config, spec, platform, config.eval_epsilon)
         self.init = jax.jit(lambda seed: step.init(self.parts, blank_timestep(spec, 1), jax.random.PRNGKey(seed)))
         self.shapes = self.init.eval_shape(0)
         options: dict[str, Any] = {"compiler_options": _DETERMINISTIC if config.deterministic else None}
-        if cores:
-            self.init, options = spreading.spread(self.init, self.shapes, cores)
+        if mesh:
+            self.init, options = spreading.spread(self.init, self.shapes, mesh)
         self.step = jax.jit(functools.partial(step.step, self.parts), static_argnums=2, donate_argnums=0, **options)
 
     def bytes_needed(self) -> int:

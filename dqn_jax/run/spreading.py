@@ -19,13 +19,13 @@ from dqn_jax.structs import Spec, Tree
 
 _AXIS = "cores"
 _SMALLEST_SHARE = 16  # observations per core; fewer make matrix products too thin
-_ONE_THREAD_PER_OPERATION = {
+ONE_THREAD_PER_OPERATION = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
 
-def mesh(config: Config, spec: Spec, cores: int) -> Mesh | None:
+def mesh_for(config: Config, spec: Spec, cores: int) -> Mesh | None:
     """A device per core, or None if the work does not suit that. JAX makes devices only before its first use."""
     if cores == 1 or not suits(config, spec, cores):
         return None
@@ -44,7 +44,7 @@ def suits(config: Config, spec: Spec, cores: int) -> bool:
     return divides and config.batch_size >= _SMALLEST_SHARE * cores and config.compute_dtype != "bfloat16"
 
 
-def spread(init: Callable[[int], Tree], shapes: Tree, cores: Mesh) -> tuple[Any, dict[str, Any]]:
+def spread(init: Callable[[int], Tree], shapes: Tree, mesh: Mesh) -> tuple[Any, dict[str, Any]]:
     """Returns an `init` that lays the state out over the cores, and the options of `jax.jit` for the step.
 
     Each core holds some rows of the dense weights and some columns of the frames, and a copy of all else.
@@ -53,8 +53,8 @@ def spread(init: Callable[[int], Tree], shapes: Tree, cores: Mesh) -> tuple[Any,
     def sharding(path: Any, _: Any) -> NamedSharding:
         name = jax.tree_util.keystr(path[-1:], simple=True)
         axes = (_AXIS,) if name.endswith("_weight") else (None, _AXIS) if name == "frame" else ()
-        return NamedSharding(cores, PartitionSpec(*axes))
+        return NamedSharding(mesh, PartitionSpec(*axes))
 
-    state, copied = jax.tree.map_with_path(sharding, shapes), NamedSharding(cores, PartitionSpec())
+    state, copied = jax.tree.map_with_path(sharding, shapes), NamedSharding(mesh, PartitionSpec())
     options = {"in_shardings": (state, copied), "out_shardings": (state, copied, copied)}
-    return jax.jit(init, out_shardings=state), options | {"compiler_options": _ONE_THREAD_PER_OPERATION}
+    return jax.jit(init, out_shardings=state), options | {"compiler_options": ONE_THREAD_PER_OPERATION}

@@ -1,6 +1,6 @@
 """Times each part of the matched work's update beside its floor. Prints Markdown.
 
-A floor is the part's arithmetic at the rate of a large matrix product, or its bytes at the rate of a plain pass.
+A floor is the part's direct arithmetic at the rate of a large matrix product, or its bytes at the rate of a plain pass.
 """
 
 import statistics
@@ -12,15 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from dqn_jax import Config, build, cli
+from dqn_jax import Config, build, cli, step
 from dqn_jax.resolve import resolve
-from dqn_jax.run import devices
+from dqn_jax.run import devices, spreading
 from dqn_jax.run.program import Program, size_in_bytes
 
 
-def milliseconds(function, *inputs, carry=None):
+def milliseconds(function, *inputs, carry=None, pooled=False):
     """The median of 50 calls. `carry` is donated to each, and replaced by its result."""
-    function, times = jax.jit(function, donate_argnums=0), []
+    options = spreading.ONE_THREAD_PER_OPERATION if mesh and not pooled else None
+    function, times = jax.jit(function, donate_argnums=0, compiler_options=options), []
     for _ in range(50):
         started = time.perf_counter()
         result = jax.block_until_ready(function(carry, *inputs))
@@ -35,7 +36,8 @@ def row(part, spent, floor):
 
 flags = [f"--flagfile={Path(__file__).parent}/matched.flags", "--num_envs=64"]
 config, spec = resolve(cli.parse(flags, "", Config).config())
-program, key = Program(config, spec, jax.default_backend()), jax.random.PRNGKey(0)
+mesh = spreading.mesh_for(config, spec, devices.cores())
+program, key = Program(config, spec, jax.default_backend(), mesh), jax.random.PRNGKey(0)
 parts, state = program.parts, program.init(0)
 envs, emulating = build.environments(config, True, range(32), threads=devices.cores()), []
 timestep = envs.recv()
@@ -47,8 +49,8 @@ for _ in range(50):
     emulating.append(1000 * (time.perf_counter() - started) / 8)
 
 square, params = jnp.ones((1024, 1024)), state.learner.params
-flops_per_ms = 2 * 1024**3 / milliseconds(lambda _, x: x @ x, square)
-bytes_per_ms = 2 * 2**25 / milliseconds(lambda x: x + 1, carry=jnp.zeros(2**23))
+flops_per_ms = 2 * 1024**3 / milliseconds(lambda _, x: x @ x, square, pooled=True)
+bytes_per_ms = 2 * 2**25 / milliseconds(lambda x: x + 1, carry=jnp.zeros(2**23), pooled=True)
 
 
 def sample(_, ring):
@@ -84,5 +86,5 @@ carry = jax.tree.map(jnp.copy, (params, state.learner.optimizer))
 row("Clipping and Adam", milliseconds(optimize, params, carry=carry), 8 * size_in_bytes(params) / bytes_per_ms)
 row("Acting", milliseconds(forward, params, batch.inputs.o_t) / 8, 4 * whole / flops_per_ms)
 row("Emulation", statistics.median(emulating), statistics.median(emulating))
-together = milliseconds(lambda state: program.step(state, timestep, 8)[0], carry=state) / 8
+together = milliseconds(lambda state: step.step(parts, state, timestep, 8)[0], carry=state) / 8
 print(f"\nThe compiled step, which is all of these but emulation: {together:.1f} ms.")
