@@ -18,7 +18,6 @@ type Matrix = Sequence[Sequence[float]]
 
 # Without these, XLA fuses the sums into the copies around them, which then do not vectorise.
 _barrier = jax.lax.optimization_barrier
-_gradient_barrier = jax.custom_gradient(lambda x: (x, lambda gradient: (_barrier(gradient),)))
 
 # By (m, r), along one axis: outputs = C ((A inputs) × (B kernel)).
 _TRANSFORMS: dict[tuple[int, int], tuple[Matrix, Matrix, Matrix]] = {
@@ -52,7 +51,7 @@ def convolve(x: Array, kernel: Array) -> Array:
     inputs = [place.astype(kernel.dtype) for place in _places(x, block, size, rows, columns)]
     taps = jnp.unstack(kernel.reshape(size**2, channels, features))
     pairs = zip(_mix(of_inputs, inputs), _mix(of_kernel, taps), strict=True)
-    outputs = _mix(to_outputs, [_barrier(mixed.reshape(-1, channels) @ weights) for mixed, weights in pairs])
+    outputs = _mix(to_outputs, [_product(mixed.reshape(-1, channels), weights) for mixed, weights in pairs])
     y = _interleave([place.reshape(len(x), rows, columns, features) for place in outputs], block)
     return y[:, :height, :width]
 
@@ -66,19 +65,46 @@ def _mix(matrix: Matrix, places: Sequence[Array]) -> list[Array]:
     return [_barrier(functools.reduce(operator.add, each)) for each in terms]
 
 
+@jax.custom_vjp
+def _product(x: Array, weights: Array) -> Array:
+    return _barrier(x @ weights)
+
+
+def _product_backward(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    """Transposes `dy`, which is narrower than `x`."""
+    (x, weights), dy = saved, _barrier(dy)
+    return dy @ _barrier(weights.T), _barrier(dy.T @ x).T
+
+
+_product.defvjp(lambda *inputs: (_product(*inputs), inputs), _product_backward)
+
+
 def _places(x: Array, block: int, size: int, rows: int, columns: int) -> list[Array]:
     """For each place in a block's square of inputs, its pixel in every block. Neighbouring squares overlap."""
-    batch, height, width, _ = x.shape
-    x = jnp.pad(x, ((0, 0), (0, (rows + 1) * block - height), (0, (columns + 1) * block - width), (0, 0)))
-    x = _barrier(x).reshape(batch, rows + 1, block, columns + 1, block, -1)
-    phases = _gradient_barrier([jnp.unstack(row, axis=3) for row in jnp.unstack(x, axis=2)])
+    phases = _phases(_barrier(_padded(x, rows * block + size - 1, columns * block + size - 1)), block)
     return [
-        phases[i % block][j % block][:, i // block : i // block + rows, j // block : j // block + columns]
+        phases[i % block * block + j % block][:, i // block : i // block + rows, j // block : j // block + columns]
         for i, j in np.ndindex(block + size - 1, block + size - 1)
     ]
 
 
-def _interleave(places: Sequence[Array], block: int) -> Array:
-    batch, rows, columns, _ = places[0].shape
-    x = jnp.stack([jnp.stack(places[i : i + block], axis=3) for i in range(0, block**2, block)], axis=2)
-    return _barrier(x.reshape(batch, rows * block, columns * block, -1))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _phases(x: Array, block: int) -> list[Array]:
+    """Every block-th pixel, from each offset. The gradient of such slices is slow, so it is given."""
+    return [jax.lax.slice(x, (0, i, j, 0), x.shape, (1, block, block, 1)) for i, j in np.ndindex(block, block)]
+
+
+def _interleave(phases: Sequence[Array], block: int) -> Array:
+    """Undoes `_phases`."""
+    batch, rows, columns, _ = phases[0].shape
+    padded = _barrier([_padded(x, rows, columns) for x in phases])
+    x = jnp.stack([jnp.stack(padded[i : i + block], axis=3) for i in range(0, block**2, block)], axis=2)
+    height, width = sum(x.shape[1] for x in phases[::block]), sum(x.shape[2] for x in phases[:block])
+    return _barrier(x.reshape(batch, rows * block, columns * block, -1))[:, :height, :width]
+
+
+_phases.defvjp(lambda x, block: (_phases(x, block), None), lambda block, _, phases: (_interleave(phases, block),))
+
+
+def _padded(x: Array, height: int, width: int) -> Array:
+    return jnp.pad(x, ((0, 0), (0, height - x.shape[1]), (0, width - x.shape[2]), (0, 0)))

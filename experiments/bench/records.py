@@ -2,6 +2,7 @@
 
 Each kind of record is timed with the machine to itself and counted as often as the preset makes it. Training is timed
 without its emulators, and the saved frames are noise, which does not compress. So each share is an upper bound.
+Presets may be named; those that set --learner_threads need a process apart from the others.
 """
 
 import dataclasses
@@ -60,6 +61,7 @@ def evaluating(plan, params):
 
 def shares(preset, workdir):
     config = cli.parse([f"--flagfile={preset}.flags", f"--workdir={workdir}"], "", Config).config()
+    devices.limit_learner_threads(config)
     (plan,) = launch.plan(dataclasses.replace(config, replay_capacity=config.replay_capacity // SHRINK))
     state, per_step = training(plan)
     start, per_moment = evaluating(plan, jax.device_put(jax.device_get(state.learner.params)))
