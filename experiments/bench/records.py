@@ -2,12 +2,11 @@
 
 Each kind of record is timed with the machine to itself and counted as often as the preset makes it. Training is timed
 without its emulators, and the saved frames are noise, which does not compress. So each share is an upper bound.
-Presets may be named; those that set --learner_threads need a process apart from the others.
+It is too loose for the CPU presets, whose frequent saves are of frames that compress well.
 """
 
 import dataclasses
 import itertools
-import sys
 import tempfile
 import time
 
@@ -61,7 +60,6 @@ def evaluating(plan, params):
 
 def shares(preset, workdir):
     config = cli.parse([f"--flagfile={preset}.flags", f"--workdir={workdir}"], "", Config).config()
-    devices.limit_learner_threads(config)
     (plan,) = launch.plan(dataclasses.replace(config, replay_capacity=config.replay_capacity // SHRINK))
     state, per_step = training(plan)
     start, per_moment = evaluating(plan, jax.device_put(jax.device_get(state.learner.params)))
@@ -78,6 +76,6 @@ def shares(preset, workdir):
 
 
 print(f"| Preset | Games of {STRONG_GAME:,} steps | Every game runs to the cap |\n| --- | --- | --- |")
-for preset in sys.argv[1:] or PRESETS:
+for preset in PRESETS:
     with tempfile.TemporaryDirectory() as workdir:
         print(f"| `{preset}.flags` | {' | '.join(shares(preset, workdir))} |", flush=True)
