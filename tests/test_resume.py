@@ -1,7 +1,6 @@
 """Stopping and continuing, with real processes and signals."""
 
 import dataclasses
-import functools
 import json
 import shutil
 import signal
@@ -134,8 +133,9 @@ def test_retention_keeps_the_newest_the_best_and_the_users_files(cartpole_run, t
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_saves_and_a_second_writer_is_kept_out(tmp_path, number):
     run, flags = tmp_path / "seed_0", {"checkpoint_every": 0}
-    heeded = functools.partial(signal.signal, number, signal.SIG_DFL)  # the tests may run under nohup
-    process = start("main", *tiny_flags(".", **ENDLESS | flags), cwd=tmp_path, preexec_fn=heeded)
+    handler = signal.signal(number, signal.SIG_DFL)  # under nohup, the command would inherit an ignored SIGHUP
+    process = start("main", *tiny_flags(".", **ENDLESS | flags), cwd=tmp_path)
+    signal.signal(number, handler)
     wait_for(lambda: (run / "checkpoints/900/params").exists() and len(dqn_jax.table(run, "evals")), process)
     with pytest.raises(RunError, match="Another process"):
         dqn_jax.train(tiny(tmp_path, **ENDLESS | flags))
